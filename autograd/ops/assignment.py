@@ -1,0 +1,145 @@
+"""Writing to a Tensor: `t[i] = v`, `t += v` and `out=`. Each is recorded as a new value for `t`."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from autograd import errors
+from autograd.dispatch import FUNCTIONS, describe, implements
+from autograd.graph import Array, mode
+from autograd.ops.constants import needs_gradient, on_values, without_a_rule
+from autograd.ops.indexing import (
+    ASSIGN_HINT,
+    ASSIGN_RULES,
+    assign,
+    assign_in_place,
+    blank,
+    is_basic,
+    may_forget,
+    parts_of,
+)
+from autograd.tensor import Primitive, Tensor
+from autograd.views import View
+
+_assign_in_place = Primitive(assign_in_place, *ASSIGN_RULES, name="assign", selects=True, hint=ASSIGN_HINT)
+
+
+def _check_writable(target: Tensor, values: Any) -> None:
+    if not mode.recording:
+        return
+    base = target.base if isinstance(target, View) else target
+    if base.node and base.node.op is None:
+        raise RuntimeError(
+            "A leaf that needs a gradient can't be changed while ops are recorded. For an update, write "
+            "`with no_grad(): p -= lr * p.grad`. To differentiate through the change, make it on t.copy()."
+        )
+    if target.dtype.kind != "f" and needs_gradient(values):
+        raise errors.leak(f"Writing into a Tensor of {target.dtype}", "Create the target with dtype=float.")
+
+
+def _become(target: Tensor, result: Array) -> None:
+    if not isinstance(result, Tensor):
+        result = Tensor(result)
+    target.overwrite(result.frozen(), result.node if mode.recording else target.node)
+
+
+@implements(operator.setitem)
+def setitem(target: Tensor, index: Any, values: Any) -> None:
+    index = parts_of(index)
+    if isinstance(values, list | tuple):
+        values = np.stack(values) if any(isinstance(item, Tensor) for item in values) else np.array(values)
+    if np.iscomplexobj(values):
+        raise errors.not_real(np.dtype(complex))
+    _check_writable(target, values)
+    is_own_view = isinstance(values, View) and values.base is target and values.recorded
+    if is_own_view and is_basic(index) and values.index == index:
+        return  # the second half of `t[i] += v`, whose first half wrote through the view
+    if not mode.tracer and not needs_gradient((target, values)):
+        operands = [part.peek() if isinstance(part, Tensor) else part for part in (values, *index)]
+        assign_in_place(target.data, *operands)
+    elif may_forget(target):
+        # No rule reads the target's numbers, so a loop that fills it need not copy it at each turn.
+        if isinstance(values, Tensor):
+            values.frozen()
+        target.frozen()
+        op = _assign_in_place if target.owns_value() and not target.is_exposed() else assign
+        result = op(target, values, *index)
+        result.node.args[0] = result.node.out = blank(target.shape, target.dtype)
+        _become(target, result)
+    else:
+        _become(target, assign(target, values, *index))
+
+
+@implements("in place")
+def in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
+    value = target.peek()
+    plain = not (mode.recording or mode.tracer) and type(other) is type(value) is np.ndarray
+    if plain and other.shape == value.shape and other.dtype is value.dtype and value.dtype.kind == "f":
+        target.overwrite(np.asarray(ufunc(value, other)), target.node)  # an optimiser's step
+        return target
+    result = FUNCTIONS[ufunc](target, other)
+    if not target.shape and (target.node.op if target.node else isinstance(value, np.generic)):
+        return result  # a computed scalar is immutable, as in NumPy
+    _store(target, result, describe(ufunc))
+    return target
+
+
+def _store(target: Tensor, result: Array, what: str) -> None:
+    _check_writable(target, result)
+    if result.shape != target.shape:
+        raise ValueError(
+            f"{what} in place gives shape {result.shape}, which does not fit the target's {target.shape}. "
+            "Write t = t + x, not t += x, for a result of a new shape."
+        )
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise TypeError(f"{what} in place gives {result.dtype}, but the target holds {target.dtype}. Make it float.")
+    if result.shape:
+        _become(target, result.astype(target.dtype, copy=False))
+    else:
+        target[...] = result
+
+
+@implements("ufunc options")
+def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    what = describe(ufunc)
+    (out, *_), ours = kwargs.get("out", [None]), FUNCTIONS.get(ufunc)
+    if isinstance(out, Tensor) and len(kwargs) == 1:
+        _store(out, ufunc(*args), what)
+        return out
+    if isinstance(ours, Primitive) and not ours.rules:
+        return on_values(ufunc, args, kwargs)
+    if out is not None and not isinstance(out, Tensor):
+        if needs_gradient(args):
+            raise errors.leak(
+                f"Writing {what} into an ndarray (array += t, or out=array)",
+                "Write array = array + t, or start from np.zeros_like(t).",
+            )
+        if mode.tracer:
+            mode.tracer.refuse("writes into a captured ndarray", "Keep that state in a Tensor, or pass it in.")
+    elif ours and hasattr(ours, "__kwdefaults__") and set(kwargs) <= set(ours.__kwdefaults__ or ()):
+        return ours(*args, **kwargs)
+    options = ", ".join(f"{key}=" for key in kwargs)
+    return without_a_rule(ufunc, args, kwargs, f"{what} with {options}" if ours else what)
+
+
+def _filled_like(fill: float) -> Any:
+    def create(a: Tensor, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
+        return Tensor(np.full_like(a.peek(), fill, dtype, order, shape=shape))  # type: ignore[call-overload]
+
+    return create
+
+
+FUNCTIONS[np.zeros_like] = FUNCTIONS[np.empty_like] = _filled_like(0)
+FUNCTIONS[np.ones_like] = _filled_like(1)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Tensor, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Tensor:
+    result = FUNCTIONS[np.zeros_like](a, dtype, order, shape=shape)
+    result[...] = fill_value
+    return result

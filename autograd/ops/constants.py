@@ -1,0 +1,73 @@
+"""Functions that no gradient flows through. They return plain NumPy values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd import errors
+from autograd.custom import read_only
+from autograd.dispatch import FUNCTIONS, implements
+from autograd.graph import mode
+from autograd.tensor import Primitive, Tensor
+from autograd.trees import leaves, rebuild
+
+
+def on_values(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call NumPy's own `function` on the numbers, wherever in the call the Tensors are."""
+    parts = leaves((args, kwargs))
+    places = [i for i, part in enumerate(parts) if isinstance(part, Tensor)]
+    template = rebuild((args, kwargs), [None] * len(parts))
+    others = [None if isinstance(part, Tensor) else part for part in parts]
+
+    def forward(*values: Any) -> Any:
+        filled = list(others)
+        for place, value in zip(places, values, strict=True):
+            filled[place] = read_only(value)
+        args, kwargs = rebuild(template, filled)
+        return function(*args, **kwargs)
+
+    return Primitive(forward, name=function.__name__)(*[parts[place] for place in places])
+
+
+def needs_gradient(tree: Any) -> bool:
+    return mode.recording and any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in leaves(tree))
+
+
+@implements("no rule")
+def without_a_rule(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], what: str) -> Any:
+    if needs_gradient((args, kwargs)):
+        raise errors.unsupported(what)
+    return on_values(function, args, kwargs)
+
+
+def constant(function: Any) -> Callable[..., Any]:
+    if isinstance(function, np.ufunc):
+        return Primitive(function)
+    return lambda *args, **kwargs: on_values(function, args, kwargs)
+
+
+def _of_the_shape(function: Any) -> Callable[..., Any]:
+    """A function that looks only at shapes and dtypes, and so is no concern of a tracer."""
+
+    def blank(x: Any) -> Any:
+        return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Tensor) else x
+
+    return lambda *args, **kwargs: function(*map(blank, args), **{key: blank(x) for key, x in kwargs.items()})
+
+
+CONSTANTS = """
+    equal not_equal less less_equal greater greater_equal isnan isinf isfinite isposinf isneginf signbit
+    logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert
+    sign floor ceil trunc rint fix round around floor_divide
+    all any argmax argmin nanargmax nanargmin argsort argpartition argwhere nonzero flatnonzero count_nonzero
+    searchsorted digitize isin isclose allclose array_equal array_equiv isreal iscomplex
+""".split()
+SHAPE_QUERIES = (
+    "shape ndim size result_type iscomplexobj isrealobj diag_indices_from tril_indices_from triu_indices_from".split()
+)
+
+FUNCTIONS.update({getattr(np, name): constant(getattr(np, name)) for name in CONSTANTS})
+FUNCTIONS.update({getattr(np, name): _of_the_shape(getattr(np, name)) for name in SHAPE_QUERIES})

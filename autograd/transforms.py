@@ -1,0 +1,230 @@
+"""Derivatives of functions. All of them are the one backward sweep, run on a function's own graph."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd import errors, snapshots
+from autograd.backward import gradients
+from autograd.graph import Array, Node, ancestors, clock, mode, switch
+from autograd.tensor import Primitive, Tensor, hold, wrap
+from autograd.trees import leaves, rebuild, tree_map
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+_INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
+
+
+def _new_input(x: Any) -> Tensor:
+    """A node of its own for each input keeps nested derivatives of one variable apart."""
+    tensor = x if isinstance(x, Tensor) else Tensor(x)
+    if tensor.dtype.kind != "f":
+        tensor = tensor.astype(np.float64)
+    value = tensor.frozen()
+    parents = [(0, tensor.node)] if tensor.node and mode.recording else []
+    return hold(value, Node(_INPUT, [value], {}, value, parents))
+
+
+class Tape:
+    """One run of `f(inputs)`, from which gradients can be pulled any number of times."""
+
+    def __init__(self, f: Function, inputs: Any, since: int | None = None) -> None:
+        self.since = next(clock) if since is None else since
+        self.inputs = tree_map(_new_input, inputs)
+        variables = leaves(self.inputs)
+        self.nodes = [x.node for x in variables]
+        self.likes = [(x.shape, x.dtype) for x in variables]
+        with switch("recording", True):
+            self.output = tree_map(_as_output, f(tree_map(lambda x: x, self.inputs)))
+        self.outputs = leaves(self.output)
+        self.between = set(self.nodes)
+        graph = ancestors([y.node for y in self.outputs if y.node], self.since)
+        self.is_open = self._reaches_outside(graph)
+        if not self.is_open and since is None:
+            self.between |= graph
+            return
+        for node in sorted(graph, key=lambda node: node.time):
+            if node.args is None and node.time > self.since:
+                raise errors.released(node)
+            if any(parent in self.between for _, parent in node.parents):
+                self.between.add(node)
+
+    def _reaches_outside(self, graph: set[Node]) -> bool:
+        return any(node.time < self.since or node.op is None or node.args is None for node in graph)
+
+    def pull(self, cotangents: Sequence[Array], only_nonzero: bool = False) -> list[Array]:
+        """The gradient of each input, given that of each output (or None)."""
+        pairs = [(y.node, g) for y, g in zip(self.outputs, cotangents, strict=True) if g is not None]
+        seeds: dict[Node, Array] = {}
+        for node, g in pairs:
+            if node in self.between:
+                seeds[node] = seeds[node] + g if node in seeds else g
+        record = mode.recording and (self.is_open or any(isinstance(g, Tensor) and g.node for g in seeds.values()))
+        lift = mode.tracer.lift if mode.tracer else _lift if record else None
+        if not lift:
+            seeds = {node: g.frozen() if isinstance(g, Tensor) else g for node, g in seeds.items()}
+        with switch("recording", record):
+            used = seeds if only_nonzero else None
+            found = gradients(seeds, set(self.nodes), self.between, lift, used, exact=record)
+        return [found.pop(node) if node in found else np.zeros(*self.likes[k]) for k, node in enumerate(self.nodes)]
+
+    def release(self, x: Array) -> Array:
+        """A result as the caller gets it: an ndarray, unless a gradient still has to flow through it."""
+        if not isinstance(x, Tensor):
+            return np.array(x)
+        if x.node and mode.recording and self._reaches_outside(ancestors([x.node], self.since)):
+            return wrap(x.frozen(), x.node)
+        return x.numpy()
+
+
+def _lift(value: Any, node: Node | None) -> Any:
+    return wrap(value, node) if node or isinstance(value, np.ndarray) else value
+
+
+def _as_output(y: Any) -> Tensor:
+    if y is None:
+        raise TypeError("The function to differentiate returned None. Does it lack a return statement?")
+    return wrap(y.frozen(), y.node) if isinstance(y, Tensor) else Tensor(y)
+
+
+def _matching_leaves(given: Any, like: Any, what: str) -> list[Array]:
+    """The leaves of `given`, in the order, shapes and dtypes of those of `like`."""
+    if isinstance(like, dict) and isinstance(given, dict) and like.keys() == given.keys():
+        return [x for key in like for x in _matching_leaves(given[key], like[key], what)]
+    if isinstance(like, list | tuple) and isinstance(given, list | tuple) and len(like) == len(given):
+        return [x for pair in zip(given, like, strict=True) for x in _matching_leaves(*pair, what)]
+    if not isinstance(like, Tensor) or isinstance(given, dict):
+        raise ValueError(f"The {what} must be nested as the values that they belong to are: same keys, same lengths.")
+    dtype = like.dtype if like.dtype.kind == "f" else None
+    array = given.astype(dtype, copy=False) if isinstance(given, Tensor) else snapshots.numbers(given, dtype)
+    if array.shape != like.shape:
+        raise errors.wrong_shape(what, array.shape, like.shape)
+    return [array]
+
+
+def _record(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]) -> Tape:
+    """Run `f` with the arguments at `argnums` as the inputs."""
+    single = isinstance(argnums, int)
+    places: list[Any] = [argnums] if single else list(argnums)  # type: ignore[arg-type]
+    if not all(-len(args) <= i < len(args) for i in places) or len({i % len(args) for i in places}) < len(places):
+        raise TypeError(f"argnums={argnums} must name different positional arguments, and the call has {len(args)}.")
+
+    def of_chosen(chosen: Any) -> Any:
+        full = list(args)
+        for i, x in zip(places, [chosen] if single else chosen, strict=True):
+            full[i] = x
+        return f(*full, **kwargs)
+
+    return Tape(of_chosen, args[places[0]] if single else tuple(args[i] for i in places))
+
+
+def _scalar_gradient(tape: Tape) -> Any:
+    y = tape.output
+    if not isinstance(y, Tensor) or y.size != 1:
+        found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
+        raise ValueError(f"grad needs a function that returns a scalar, not {found}. Sum it, or use jacobian.")
+    return rebuild(tape.inputs, map(tape.release, tape.pull([np.array(1, y.dtype, ndmin=y.ndim)])))
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The gradient of a scalar function, nested like the argument or arguments at `argnums`.
+
+    >>> grad(grad(np.sin))(np.pi / 2)
+    array(-1.)
+    """
+
+    @functools.wraps(f)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        return _scalar_gradient(_record(f, argnums, args, kwargs))
+
+    return gradient
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """As `grad`, but returning `(value, gradient)` from one run of `f`."""
+
+    @functools.wraps(f)
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        tape = _record(f, argnums, args, kwargs)
+        gradient = _scalar_gradient(tape)
+        return tape.release(tape.output), gradient
+
+    return both
+
+
+def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
+    """`f(*args)`, and a function from the output's gradient to a tuple of the arguments' gradients."""
+    tape = Tape(lambda inputs: f(*inputs), args)
+
+    def pullback(cotangent: Any) -> Any:
+        given = _matching_leaves(cotangent, tape.output, "cotangents")
+        keep = mode.recording and any(isinstance(g, Tensor) and g.node for g in given)
+        pulled = tape.pull(given)
+        return rebuild(tape.inputs, [g if keep and isinstance(g, Tensor) else tape.release(g) for g in pulled])
+
+    return tree_map(tape.release, tape.output), pullback
+
+
+def _transposed(tape: Tape) -> Tape:
+    """A backward pass is linear in its seed, so going back through it pushes tangents forward."""
+    return Tape(tape.pull, [np.ones(y.shape, y.dtype) for y in tape.outputs], tape.since)
+
+
+def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*args)` and its derivative in the direction `tangents`, which has one entry per argument."""
+    if not isinstance(args, list | tuple) or not isinstance(tangents, list | tuple):
+        raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
+    tape = Tape(lambda inputs: f(*inputs), args)
+    pushed = _transposed(tape).pull(_matching_leaves(tangents, tape.inputs, "tangents"))
+    return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, pushed))
+
+
+def _rows(tape: Tape) -> list[list[Array]]:
+    """The Jacobian of each output for each input, shaped (output size, input size)."""
+    blocks = []
+    for k, y in enumerate(tape.outputs):
+        rows = []
+        for element in range(y.size):
+            cotangents: list[Any] = [None] * len(tape.outputs)
+            cotangents[k] = np.zeros(y.shape, y.dtype)
+            cotangents[k].flat[element] = 1
+            rows.append([g.reshape(-1) for g in tape.pull(cotangents, only_nonzero=True)])
+        empty = [np.zeros((0, math.prod(shape)), dtype) for shape, dtype in tape.likes]
+        blocks.append([np.stack(column) for column in zip(*rows, strict=True)] if rows else empty)
+    return blocks
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every derivative of `f`, shaped `output.shape + input.shape`."""
+
+    @functools.wraps(f)
+    def derivatives(*args: Any, **kwargs: Any) -> Any:
+        tape = _record(f, argnums, args, kwargs)
+        shapes = [shape for shape, _ in tape.likes]
+        if sum(y.size for y in tape.outputs) > 4 * sum(map(math.prod, shapes)) + 16:  # a pass per input is fewer
+            blocks = [[block.T for block in column] for column in zip(*_rows(_transposed(tape)), strict=True)]
+        else:
+            blocks = _rows(tape)
+        nested = [
+            rebuild(tape.inputs, [tape.release(b.reshape(y.shape + s)) for b, s in zip(row, shapes, strict=True)])
+            for y, row in zip(tape.outputs, blocks, strict=True)
+        ]
+        return rebuild(tape.output, nested)
+
+    return derivatives
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every second derivative of `f`, shaped `output.shape + input.shape + input.shape`."""
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+def hvp(f: Function, x: Any, v: Any) -> Any:
+    """The Hessian of the scalar function `f` at `x`, times `v`, without forming the Hessian."""
+    return vjp(grad(f), x)[1](v)[0]

@@ -1,0 +1,122 @@
+"""Views: what slicing, transposing and reshaping return where NumPy would share memory.
+
+A graph can't share memory with something writable, so a view remembers the steps that lead to it
+from its base instead. It takes them again when the base has changed, and writes through them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Array, Node, mode, switch
+from autograd.tensor import Tensor, hold, wrap
+
+Step = Callable[[Array], Array]  # takes an ndarray or a Tensor
+
+
+class View(Tensor):
+    __slots__ = ("base", "base_node", "base_version", "index", "recorded", "steps")
+
+    base: Tensor
+    base_node: Node | None
+    base_version: int
+    index: Any  # set if this is just `base[index]`
+    recorded: bool
+    steps: Any  # (last step, earlier steps) or None
+
+    def replay(self, array: Array) -> Array:
+        steps, link = [], self.steps
+        while link:
+            step, link = link
+            steps.append(step)
+        for step in reversed(steps):
+            array = step(array)
+        return array
+
+    def _window(self, array: np.ndarray) -> np.ndarray:
+        """This view of an array that is laid out like the base."""
+        window = self.replay(array)
+        if window.size and not np.may_share_memory(window, array):
+            raise ValueError(
+                "This Tensor is a reshaped slice, and it or its base is written to. NumPy may or may not "
+                "share their memory. Call .copy() on it to keep the two apart."
+            )
+        return window
+
+    def peek(self) -> Any:
+        base = self.base
+        base.peek()
+        if base.version != self.base_version or base.is_exposed():
+            self._window(base.peek())
+            with switch("recording", self.recorded):
+                fresh = self.replay(wrap(base.frozen(), base.node))
+            self.exchange(fresh.frozen(), True)
+            if base.node is not self.base_node:
+                self.base_node = base.node
+                self.stand_for(fresh.node)
+            self.base_version = base.version
+        return super().peek()
+
+    frozen = peek
+
+    def owns_value(self) -> bool:
+        return False
+
+    @property
+    def requires_grad(self) -> bool:
+        self.peek()
+        return self.node is not None
+
+    @requires_grad.setter
+    def requires_grad(self, needed: bool) -> None:
+        if needed != self.requires_grad:
+            raise ValueError("A view follows its base. Make a Tensor of its own: Tensor(t.detach(), requires_grad).")
+
+    @property
+    def data(self) -> Any:
+        return self.replay(self.base.data) if mode.tracer else self._data()
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        Tensor.data.fset(self, data)  # type: ignore[attr-defined]
+
+    def _data(self) -> np.ndarray:
+        try:
+            return self._window(self.base.data)
+        except ValueError:
+            window = np.array(self.peek())
+            window.flags.writeable = False
+            return window
+
+    def overwrite(self, value: Any, node: Node | None) -> None:
+        base, new = self.base, wrap(value, node)
+        if self.index is not None:
+            base[self.index] = new
+            return
+        if not self._window(np.empty_like(base.peek())).flags.writeable:
+            raise ValueError("This view is read-only, as it is in NumPy. Write to a .copy() of it.")
+        places = self.replay(np.arange(base.size).reshape(base.shape))
+        base[np.unravel_index(places, base.shape) if base.shape else ...] = new if base.shape else new.reshape(())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        build, (_, *state) = super().__reduce__()
+        return build, (Tensor, *state)
+
+
+View.__name__ = "Tensor"  # to users it is one
+
+
+def view(of: Tensor, result: Tensor, step: Step, index: Any = None) -> Tensor:
+    """Tie `result`, which is `step(of)`, to the Tensor whose memory it would share."""
+    new = hold(None, result.node, View)
+    new.exchange(result.peek(), True)  # exposed, so that ops ask it for its value
+    if isinstance(of, View):
+        new.base, new.steps, new.index = of.base, (step, of.steps), None
+        new.recorded = of.recorded and mode.recording
+    else:
+        new.base, new.steps, new.index, new.recorded = of, (step, None), index, mode.recording
+    new.base_node, new.base_version = new.base.node, new.base.version
+    return new

@@ -1,0 +1,80 @@
+"""Activation functions. They take Tensors, or plain arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd import Primitive, Tensor
+
+Array = Any
+
+
+def floats(x: Any) -> Array:
+    """`x` as a Tensor or an ndarray of floating-point numbers."""
+    if not isinstance(x, Tensor | np.ndarray):
+        x = Tensor(x).numpy()
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+@np.errstate(over="ignore")  # 1 / inf is the right answer
+def _logistic(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+_sigmoid = Primitive(_logistic, lambda g, out, x: g * out * (1 - out), name="sigmoid", elementwise=True, inline=True)
+_relu = Primitive(lambda x: np.maximum(x, 0), lambda g, out, x: g * (x > 0), name="relu", elementwise=True, inline=True)
+_leaky_relu = Primitive(
+    lambda x, slope: np.maximum(x, 0) + slope * np.minimum(x, 0),
+    lambda g, out, x, slope: g * (x > 0) + slope * g * (x <= 0),
+    name="leaky_relu",
+    elementwise=True,
+    inline=True,
+)
+
+
+def sigmoid(x: Array) -> Array:
+    return _sigmoid(floats(x))
+
+
+def relu(x: Array) -> Array:
+    return _relu(floats(x))
+
+
+def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
+    return _leaky_relu(floats(x), slope=float(negative_slope))
+
+
+def _normalised_exp(x: Array, axis: int) -> Array:
+    exps = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
+    exps /= np.add.reduce(exps, axis, keepdims=True)
+    return exps
+
+
+def _normalised_log(x: Array, axis: int) -> Array:
+    shifted = x - np.maximum.reduce(x, axis, keepdims=True)
+    shifted -= np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+    return shifted
+
+
+_softmax = Primitive(
+    _normalised_exp,
+    lambda g, out, x, axis: out * (g - np.add.reduce(g * out, axis, keepdims=True)),
+    name="softmax",
+    inline=True,
+)
+_log_softmax = Primitive(
+    _normalised_log,
+    lambda g, out, x, axis: g - np.exp(out) * np.add.reduce(g, axis, keepdims=True),
+    name="log_softmax",
+    inline=True,
+)
+
+
+def softmax(x: Array, axis: int = -1) -> Array:
+    return _softmax(floats(x), axis=axis)
+
+
+def log_softmax(x: Array, axis: int = -1) -> Array:
+    return _log_softmax(floats(x), axis=axis)

@@ -1,0 +1,185 @@
+"""The dense layer, activations as layers, and the networks made of them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd import Primitive, Tensor
+from nn.activations import Array, leaky_relu, relu, sigmoid, softmax
+from nn.module import Module, Parameter
+
+Seed = Any  # an integer, a np.random.Generator or None
+
+
+def check_sizes(layer: str, **sizes: Any) -> None:
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not isinstance(size, int | np.integer):
+            raise TypeError(f"{layer}: {name} must be a whole number, not {size!r}.")
+        if size < 1:
+            raise ValueError(f"{layer}: {name} must be at least 1, not {size}.")
+
+
+def initial_weights(shape: tuple[int, ...], fan_in: int, fan_out: int, init: str, rng: Seed, dtype: Any) -> Parameter:
+    """Normal weights whose variance keeps the signal's size: Xavier's for tanh, He's for ReLU."""
+    variances = {"xavier": 2 / (fan_in + fan_out), "he": 2 / fan_in}
+    if init not in variances:
+        raise ValueError(f"init must be 'xavier' or 'he', not {init!r}.")
+    if np.dtype(dtype).kind != "f":
+        raise TypeError(f"Weights need a floating-point dtype such as np.float32, not {np.dtype(dtype)}.")
+    return Parameter(np.random.default_rng(rng).standard_normal(shape) * math.sqrt(variances[init]), dtype=dtype)
+
+
+def as_input(x: Any, weight: Tensor) -> Array:
+    """A layer's input as an array or a Tensor. Integers, such as pixels, take the weights' dtype."""
+    if not isinstance(x, np.ndarray | Tensor):
+        return Tensor(x, dtype=weight.dtype)
+    return x if x.dtype.kind in "fc" else x.astype(weight.dtype)
+
+
+def _affine(x: Array, weight: Array, bias: Array) -> Array:
+    out = x.dot(weight)
+    out += bias
+    return out
+
+
+_dense = Primitive(
+    _affine,
+    lambda g, out, x, weight, bias: g.dot(weight.T),
+    lambda g, out, x, weight, bias: x.T.dot(g),
+    lambda g, out, x, weight, bias: g,
+    name="linear",
+    inline=True,
+)
+
+
+class Linear(Module):
+    """`x @ weight + bias`, with `weight` shaped `(fan_in, fan_out)`."""
+
+    def __init__(
+        self,
+        fan_in: int,
+        fan_out: int,
+        bias: bool = True,
+        *,
+        init: str = "xavier",
+        rng: Seed = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        check_sizes("Linear", fan_in=fan_in, fan_out=fan_out)
+        self.weight = initial_weights((fan_in, fan_out), fan_in, fan_out, init, rng, dtype)
+        self.bias = Parameter(np.zeros(fan_out, dtype)) if bias else None
+
+    def forward(self, x: Array) -> Tensor:
+        x = as_input(x, self.weight)
+        shape, (fan_in, fan_out) = x.shape, self.weight.shape
+        if not shape or shape[-1] != fan_in:
+            raise ValueError(
+                f"Linear({fan_in}, {fan_out}) needs an input of shape (rows, {fan_in}), not {shape}. "
+                f"Give one sample a row, as with x.reshape(-1, {fan_in}), or change the layer's fan_in."
+            )
+        if self.bias is None:
+            return x @ self.weight
+        if len(shape) == 2:
+            return _dense(x, self.weight, self.bias)
+        return _dense(x.reshape(-1, fan_in), self.weight, self.bias).reshape(*shape[:-1], fan_out)
+
+
+class Tanh(Module):
+    def forward(self, x: Array) -> Array:
+        return np.tanh(x)
+
+
+class Sigmoid(Module):
+    def forward(self, x: Array) -> Array:
+        return sigmoid(x)
+
+
+class ReLU(Module):
+    def forward(self, x: Array) -> Array:
+        return relu(x)
+
+
+class LeakyReLU(Module):
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = negative_slope
+
+    def forward(self, x: Array) -> Array:
+        return leaky_relu(x, self.negative_slope)
+
+
+class Softmax(Module):
+    def __init__(self, axis: int = -1) -> None:
+        self.axis = axis
+
+    def forward(self, x: Array) -> Array:
+        return softmax(x, self.axis)
+
+
+class Sequential(Module):
+    """Layers, or plain functions, applied in order."""
+
+    def __init__(self, *layers: Callable[..., Any]) -> None:
+        for layer in layers:
+            if isinstance(layer, type) or not callable(layer):
+                raise TypeError(
+                    f"Sequential takes layers one by one, as in Sequential(Linear(2, 8), Tanh()): got {layer!r}."
+                )
+        self.layers = list(layers)
+
+    def forward(self, x: Array) -> Array:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, index: Any) -> Any:
+        return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+# An activation's name -> its layer, and the initialisation of the weights that feed it.
+ACTIVATIONS: dict[str, tuple[type[Module], str]] = {
+    "tanh": (Tanh, "xavier"),
+    "sigmoid": (Sigmoid, "xavier"),
+    "softmax": (Softmax, "xavier"),
+    "relu": (ReLU, "he"),
+    "leaky_relu": (LeakyReLU, "he"),
+}
+
+
+class MLP(Sequential):
+    """Dense layers of the given sizes, with `activation` between them and `output` at the end."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str | None = "tanh",
+        output: str | None = None,
+        *,
+        rng: Seed = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        if not np.iterable(sizes) or len(sizes) < 2:
+            raise ValueError(f"MLP needs a list of sizes from input to output, such as [2, 8, 1], not {sizes!r}.")
+        check_sizes("MLP", **{f"sizes[{i}]": size for i, size in enumerate(sizes)})
+        for name in (activation, output):
+            if name is not None and name not in ACTIVATIONS:
+                raise ValueError(f"Unknown activation {name!r}. Choose from {list(ACTIVATIONS)}, or use Sequential.")
+        rng = np.random.default_rng(rng)
+        layers: list[Module] = []
+        after = [*[activation] * (len(sizes) - 2), output]
+        for (fan_in, fan_out), name in zip(itertools.pairwise(sizes), after, strict=True):
+            layers.append(Linear(fan_in, fan_out, init=ACTIVATIONS[name or "tanh"][1], rng=rng, dtype=dtype))
+            if name:
+                layers.append(ACTIVATIONS[name][0]())
+        super().__init__(*layers)

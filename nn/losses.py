@@ -1,0 +1,158 @@
+"""Losses. Each takes `(prediction, target)`, returns the mean, and never broadcasts."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from autograd import Primitive, Tensor
+from nn.activations import Array, floats, log_softmax, sigmoid
+
+
+def _matching(name: str, prediction: Array, target: Array) -> tuple[Array, Array]:
+    prediction, target = floats(prediction), floats(target)
+    if prediction.shape != target.shape:
+        fix = f"Use target.reshape{prediction.shape}" if prediction.size == target.size else "Give each output a target"
+        raise ValueError(
+            f"{name}: the prediction has shape {prediction.shape} and the target {target.shape}. They must "
+            f"match, since broadcasting would compare every prediction with every target. {fix}."
+        )
+    if not prediction.size:
+        raise ValueError(f"{name}: the batch is empty, with shape {prediction.shape}. Check how it was sliced.")
+    return prediction, target if target.dtype == prediction.dtype else target.astype(prediction.dtype)
+
+
+def _numbers(x: Array) -> np.ndarray:
+    return x.numpy() if isinstance(x, Tensor) else np.asarray(x)
+
+
+def _refuse_first(bad: Array, values: Array, message: str) -> ValueError:
+    place = tuple(np.argwhere(np.atleast_1d(_numbers(bad)))[0])
+    return ValueError(message.format(f"row {place[0]} has {np.atleast_1d(_numbers(values))[place]}"))
+
+
+def _check_probabilities(x: Array, message: str, allow_nan: bool = False) -> None:
+    bad = (x < 0) | (x > 1) if allow_nan else ~((x >= 0) & (x <= 1))
+    if np.count_nonzero(bad):
+        raise _refuse_first(bad, x, message)
+
+
+def _mean(x: Array) -> Array:
+    return np.add.reduce(x, None) / x.size
+
+
+_mse = Primitive(
+    lambda prediction, target: _mean(np.square(prediction - target)),
+    lambda g, out, prediction, target: g * (2 / target.size) * (prediction - target),
+    lambda g, out, prediction, target: g * (2 / target.size) * (target - prediction),
+    name="mse_loss",
+    inline=True,
+)
+
+
+def mse_loss(prediction: Array, target: Array) -> Array:
+    """The mean squared difference."""
+    return _mse(*_matching("mse_loss", prediction, target))
+
+
+@np.errstate(divide="ignore")
+def _logs(p: Array) -> tuple[Array, Array]:
+    """log p and log(1 - p), no lower than -100, so that a certain mistake has a finite cost."""
+    return np.maximum(np.log(p), -100), np.maximum(np.log1p(-p), -100)
+
+
+def _bce_forward(p: Array, y: Array) -> Array:
+    log_yes, log_no = _logs(p)
+    return -_mean(y * log_yes + (1 - y) * log_no)
+
+
+def _bce_slope(g: Array, out: Array, p: Array, y: Array) -> Array:
+    variance = p * (1 - p)
+    return g / y.size * (p - y) / np.where(variance < np.finfo(p.dtype).tiny, 1e-12, variance)
+
+
+_bce = Primitive(
+    _bce_forward,
+    _bce_slope,
+    lambda g, out, p, y: -g / y.size * np.subtract(*_logs(p)),
+    name="binary_cross_entropy",
+    inline=True,
+)
+_bce_with_logits = Primitive(
+    lambda z, y: _mean(np.maximum(z, 0) - z * y + np.log1p(np.exp(-np.abs(z)))),
+    lambda g, out, z, y: g / y.size * (sigmoid(z) - y),
+    lambda g, out, z, y: -g / y.size * z,
+    name="binary_cross_entropy_with_logits",
+    inline=True,
+)
+_BAD_TARGET = ": targets must lie between 0 and 1, but {}. Label the classes 0 and 1; for more, use cross_entropy."
+
+
+def binary_cross_entropy(prediction: Array, target: Array) -> Array:
+    """For probabilities. Where the model can leave its sigmoid out, prefer the version with logits."""
+    p, y = _matching(_bce.name, prediction, target)
+    fix = "End the model with a sigmoid, or use binary_cross_entropy_with_logits."
+    _check_probabilities(p, _bce.name + ": predictions must be probabilities, but {}. " + fix, allow_nan=True)
+    _check_probabilities(y, _bce.name + _BAD_TARGET)
+    return _bce(p, y)
+
+
+def binary_cross_entropy_with_logits(prediction: Array, target: Array) -> Array:
+    """A sigmoid and binary cross-entropy in one, exact however large the logits are."""
+    z, y = _matching(_bce_with_logits.name, prediction, target)
+    _check_probabilities(y, _bce_with_logits.name + _BAD_TARGET)
+    return _bce_with_logits(z, y)
+
+
+# The rule for the logits already includes the step through log_softmax, so `log_p` has none.
+_cross_entropy = Primitive(
+    lambda logits, log_p, one_hot: np.add.reduce(np.where(one_hot, log_p, 0), None) / -_rows(logits),
+    lambda g, out, logits, log_p, one_hot: (np.exp(log_p) - one_hot) * (g / _rows(logits)),
+    None,
+    None,
+    name="cross_entropy",
+    inline=True,
+)
+
+
+def _rows(logits: Array) -> int:
+    return logits.size // logits.shape[-1]
+
+
+@functools.lru_cache(maxsize=16)
+def _classes(count: int) -> np.ndarray:
+    return np.arange(count)
+
+
+def cross_entropy(prediction: Array, target: Array) -> Array:
+    """For logits shaped `(..., classes)`. Targets are class numbers `(...)`, or probabilities."""
+    logits = floats(prediction)
+    labels = target if isinstance(target, Tensor | np.ndarray) else np.asarray(target)
+    shape = logits.shape
+    if not shape or shape[-1] < 2 or 0 in shape:
+        raise ValueError(
+            f"cross_entropy needs a logit for each class, shaped (rows, classes), not {shape}. "
+            "For a single output, use binary_cross_entropy_with_logits."
+        )
+    if labels.dtype.kind not in "iubf":
+        raise TypeError("cross_entropy: labels must be class numbers. np.unique(y, return_inverse=True) makes them.")
+    if labels.shape == shape:
+        return _soft_cross_entropy(*_matching("cross_entropy", logits, labels))
+    if labels.shape != shape[:-1]:
+        raise ValueError(
+            f"cross_entropy: logits of shape {shape} need labels of shape {shape[:-1]}, not {labels.shape}. "
+            "Give one class number a row; a column of them becomes that with target.ravel()."
+        )
+    one_hot = labels[..., None] == _classes(shape[-1])
+    if np.count_nonzero(one_hot) != labels.size:
+        message = f"cross_entropy: labels must be whole numbers from 0 to {shape[-1] - 1}, but {{}}. "
+        raise _refuse_first(~one_hot.any(-1), labels, message + "Count classes from 0, and give each an output.")
+    return _cross_entropy(logits, log_softmax(logits), one_hot)
+
+
+def _soft_cross_entropy(logits: Array, target: Array) -> Array:
+    _check_probabilities(target, "cross_entropy: targets shaped like the logits must be probabilities, but {}.")
+    log_p = log_softmax(logits)
+    possible = (target != 0) | (log_p != -np.inf)
+    return np.sum(target * np.where(possible, log_p, 0)) / -_rows(logits)

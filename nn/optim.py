@@ -1,0 +1,183 @@
+"""Optimisers. Their state lives in Tensors, so the same code serves eager steps and compiled ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from autograd import Tensor, no_grad
+from nn.module import Module, load_state
+
+
+def distinct(params: Iterable[Tensor]) -> list[Tensor]:
+    """The parameters as a list in which a tied one appears once."""
+    if isinstance(params, Module) or callable(params):
+        raise TypeError("Pass the parameters themselves: model.parameters(), with the brackets.")
+    unique = list({id(p): p for p in ([params] if isinstance(params, Tensor) else params)}.values())
+    for p in unique:
+        if not isinstance(p, Tensor) or (p.node and p.node.op):
+            raise TypeError(
+                f"A parameter must be an nn.Parameter or a Tensor(..., requires_grad=True), not a {type(p).__name__}"
+                f"{' computed from one: scale the array before wrapping it' if isinstance(p, Tensor) else ''}."
+            )
+    return unique
+
+
+def _check_range(name: str, value: float, below: float = math.inf) -> float:
+    if not 0 <= value < below:
+        raise ValueError(f"{name} must be at least 0 and below {below}, not {value}.")
+    return float(value)
+
+
+class Optimizer:
+    """Holds the parameters, the learning rate and the state that `step` carries from call to call."""
+
+    def __init__(self, params: Iterable[Tensor], lr: float) -> None:
+        self.params = distinct(params)
+        if not self.params:
+            raise ValueError("There are no parameters to optimise. Assign layers and nn.Parameters to the module.")
+        self._lr = Tensor(_check_range("lr", lr))
+
+    @property
+    def lr(self) -> float:
+        return self._lr.item()
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        if not 0 <= lr < math.inf:
+            _check_range("lr", lr)
+        self._lr.data = lr
+
+    def zero_grad(self) -> None:
+        for p in self.params:
+            p.grad = None
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient."""
+        raise NotImplementedError
+
+    def _zeros(self) -> list[Tensor]:
+        return [Tensor(np.zeros(p.shape, p.dtype)) for p in self.params]
+
+    def _state(self) -> dict[str, Tensor]:
+        state = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                state[name.lstrip("_")] = value
+            elif isinstance(value, list) and name != "params":
+                state.update({f"{name}.{i}": x for i, x in enumerate(value) if isinstance(x, Tensor)})
+        return state
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """Copies of the learning rate and of the running averages."""
+        return {key: tensor.numpy() for key, tensor in self._state().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        load_state(self._state(), state)
+
+
+class SGD(Optimizer):
+    """Gradient descent, optionally with momentum."""
+
+    def __init__(self, params: Iterable[Tensor], lr: float, momentum: float = 0, weight_decay: float = 0) -> None:
+        super().__init__(params, lr)
+        self.momentum = _check_range("momentum", momentum)
+        self.weight_decay = _check_range("weight_decay", weight_decay)
+        self.velocity = self._zeros()
+
+    def step(self) -> None:
+        lr = self._lr.data
+        with no_grad():
+            for p, velocity in zip(self.params, self.velocity, strict=True):
+                g = p.grad
+                if g is None:
+                    continue
+                if self.weight_decay:
+                    g = g + self.weight_decay * p.data
+                if self.momentum:
+                    v = velocity.data
+                    v *= self.momentum
+                    v += g
+                    g = v
+                p -= g * (lr if lr.dtype is g.dtype else lr.astype(g.dtype))
+
+
+class Adam(Optimizer):
+    """Steps scaled by running averages of the gradient and of its square."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr)
+        self.betas = _check_range("betas[0]", betas[0], 1), _check_range("betas[1]", betas[1], 1)
+        self.eps = _check_range("eps", eps)
+        self.weight_decay = _check_range("weight_decay", weight_decay)
+        self.steps = Tensor(np.zeros(len(self.params)))
+        # Decaying sums. Dividing by their total weights, which makes them averages, is left to two scalars.
+        self.sums, self.sums_of_squares = self._zeros(), self._zeros()
+
+    def _decay(self, p: Tensor, g: Any) -> Any:
+        return g + self.weight_decay * p.data
+
+    def step(self) -> None:
+        beta1, beta2 = self.betas
+        gradients = [p.grad for p in self.params]
+        steps = self.steps.data
+        steps += np.array([g is not None for g in gradients], float)
+        counted = np.maximum(steps, 1)
+        root_weight = np.sqrt((1 - beta2**counted) / (1 - beta2))
+        rates = self._lr.data * root_weight * (1 - beta1) / (1 - beta1**counted)
+        floors = self.eps * root_weight
+        with no_grad():
+            for i, (p, g) in enumerate(zip(self.params, gradients, strict=True)):
+                if g is None:
+                    continue
+                if self.weight_decay:
+                    g = self._decay(p, g)
+                m, v = self.sums[i].data, self.sums_of_squares[i].data
+                m *= beta1
+                m += g
+                v *= beta2
+                v += g * g
+                p -= m / (np.sqrt(v) + floors[i].astype(g.dtype)) * rates[i].astype(g.dtype)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, not through the gradient."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def _decay(self, p: Tensor, g: Any) -> Any:
+        p *= (1 - self._lr.data * self.weight_decay).astype(p.dtype)
+        return g
+
+
+def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> float:
+    """Scale the gradients so that their joint norm is at most `max_norm`. Returns the norm before."""
+    if not max_norm >= 0:
+        raise ValueError(f"max_norm must be at least 0, not {max_norm}.")
+    params = [p for p in distinct(params) if p.grad is not None]
+    if not params:
+        return 0.0
+    # In float64, since the square of an exploding float32 gradient overflows.
+    norm = np.sqrt(sum(np.add.reduce(np.square(p.grad.astype(np.float64, copy=False)), None) for p in params))
+    scale = np.minimum(max_norm / (norm + 1e-6), 1)
+    for p in params:
+        p.grad *= scale.astype(p.dtype)
+    return norm.item()
