@@ -17,12 +17,18 @@ from nn.module import Module, Parameter
 Seed = Any  # an integer, a np.random.Generator or None
 
 
-def check_sizes(layer: str, **sizes: Any) -> None:
+def check_sizes(layer: str, least: int = 1, **sizes: Any) -> None:
     for name, size in sizes.items():
         if isinstance(size, bool) or not isinstance(size, int | np.integer):
             raise TypeError(f"{layer}: {name} must be a whole number, not {size!r}.")
-        if size < 1:
-            raise ValueError(f"{layer}: {name} must be at least 1, not {size}.")
+        if size < least:
+            raise ValueError(f"{layer}: {name} must be at least {least}, not {size}.")
+
+
+def float_dtype(dtype: Any) -> np.dtype[Any]:
+    if np.dtype(dtype).kind != "f":
+        raise TypeError(f"Weights need a floating-point dtype such as np.float32, not {np.dtype(dtype)}.")
+    return np.dtype(dtype)
 
 
 def initial_weights(shape: tuple[int, ...], fan_in: int, fan_out: int, init: str, rng: Seed, dtype: Any) -> Parameter:
@@ -30,9 +36,8 @@ def initial_weights(shape: tuple[int, ...], fan_in: int, fan_out: int, init: str
     variances = {"xavier": 2 / (fan_in + fan_out), "he": 2 / fan_in}
     if init not in variances:
         raise ValueError(f"init must be 'xavier' or 'he', not {init!r}.")
-    if np.dtype(dtype).kind != "f":
-        raise TypeError(f"Weights need a floating-point dtype such as np.float32, not {np.dtype(dtype)}.")
-    return Parameter(np.random.default_rng(rng).standard_normal(shape) * math.sqrt(variances[init]), dtype=dtype)
+    normal = np.random.default_rng(rng).standard_normal(shape)
+    return Parameter(normal * math.sqrt(variances[init]), dtype=float_dtype(dtype))
 
 
 def as_input(x: Any, weight: Tensor) -> Array:
@@ -137,6 +142,10 @@ class Sequential(Module):
             x = layer(x)
         return x
 
+    def named_attributes(self) -> dict[str, Any]:
+        others = {name: value for name, value in vars(self).items() if name != "layers"}
+        return {str(i): layer for i, layer in enumerate(self.layers)} | others
+
     def __getitem__(self, index: Any) -> Any:
         return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
 
@@ -171,7 +180,7 @@ class MLP(Sequential):
     ) -> None:
         if not np.iterable(sizes) or len(sizes) < 2:
             raise ValueError(f"MLP needs a list of sizes from input to output, such as [2, 8, 1], not {sizes!r}.")
-        check_sizes("MLP", **{f"sizes[{i}]": size for i, size in enumerate(sizes)})
+        check_sizes("MLP", 1, **{f"sizes[{i}]": size for i, size in enumerate(sizes)})
         for name in (activation, output):
             if name is not None and name not in ACTIVATIONS:
                 raise ValueError(f"Unknown activation {name!r}. Choose from {list(ACTIVATIONS)}, or use Sequential.")

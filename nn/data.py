@@ -1,0 +1,140 @@
+"""Turning what users hand to `fit` into arrays, and refusing bad rows before any training."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd import no_grad
+from nn.module import Module
+
+Loss = Callable[[Any, Any], Any]
+
+
+@contextlib.contextmanager
+def in_mode(model: Module, training: bool) -> Iterator[None]:
+    """Train or evaluate for a while. A part that a training model keeps in eval mode stays there."""
+    before = [(module, module.training) for _, module in model.named_modules()]
+    try:
+        if not (training and model.training):
+            model.train(training)
+        yield
+    finally:
+        for module, was_training in before:
+            module.training = was_training
+
+
+@contextlib.contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """Run the model and leave no trace: no graph, no running statistics, no random numbers used up."""
+    states = [(rng, rng.bit_generator.state) for _, rng in model.named_generators()]
+    try:
+        with in_mode(model, False), no_grad(), np.errstate(all="ignore"):
+            yield
+    finally:
+        for rng, state in states:
+            rng.bit_generator.state = state
+
+
+def as_rows(model: Module, X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
+    """Finite arrays of one length, in the model's dtype. Labels, and inputs used as indices, stay integers."""
+    dtype = next((p.dtype for p in model.parameters() if p.dtype.kind == "f"), np.dtype(float))
+    X, y = _numbers(X, names[0], dtype), _numbers(y, names[1], dtype)
+    if len(X) != len(y):
+        raise ValueError(
+            f"{names[0]} has {len(X)} rows but {names[1]} has {len(y)} (shapes {X.shape} and {y.shape}), so row "
+            f"{min(len(X), len(y))} has no partner. Give one sample a row, and each its target."
+        )
+    return X if X.dtype == dtype or _are_indices(model, X[:2].astype(dtype)) else X.astype(dtype), y
+
+
+def _are_indices(model: Module, floats: np.ndarray) -> bool:
+    """Whether the model looks its inputs up, as an Embedding does, and so refuses them as floats."""
+    try:
+        with evaluating(model), contextlib.suppress(ValueError):  # the first real batch will report it
+            model(floats)
+    except (IndexError, TypeError):
+        return True
+    return False
+
+
+def _numbers(data: Any, name: str, dtype: np.dtype[Any]) -> np.ndarray:
+    if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
+        data = data.astype(float).filled(np.nan)  # type: ignore[attr-defined]
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        shapes = [np.shape(row) for row in data]
+        row = next(i for i, shape in enumerate(shapes) if shape != shapes[0])
+        raise ValueError(
+            f"{name}: row {row} has shape {shapes[row]}, but row 0 has {shapes[0]}. Pad the rows to one size."
+        ) from None
+    if not array.ndim or not array.size:
+        what = f"is empty, with shape {array.shape}" if array.ndim else f"is a {type(data).__name__}"
+        raise ValueError(f"{name} {what}. Give a dense array, a list or a data frame, with one sample a row.")
+    if array.dtype.kind not in "fiub":
+        for place, value in np.ndenumerate(array):
+            if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or array.dtype.kind == "m":
+                fix = "Fill in missing values, and number the categories with np.unique(..., return_inverse=True)."
+                raise ValueError(f"{name}: {_where(data, place)} has {value!r}, which is not a real number. {fix}")
+        array = np.array(array.tolist())
+    if array.dtype.kind != "f":
+        return np.ascontiguousarray(array)
+    with np.errstate(over="ignore"):
+        cast = np.ascontiguousarray(array, dtype)
+    finite = np.isfinite(cast)
+    if not finite.all():
+        place = np.unravel_index(finite.argmin(), finite.shape)
+        value = "NaN" if np.isnan(array[place]) else array[place]
+        raise ValueError(
+            f"{name}: {_where(data, place)} has {value}, which is not a finite {dtype}. Drop the row or mend the value."
+        )
+    return cast
+
+
+def _where(data: Any, place: tuple[Any, ...]) -> str:
+    if len(place) != 2:
+        return f"row {place[0]}"
+    column = data.columns[place[1]] if hasattr(data, "columns") else place[1]
+    return f"row {place[0]}, column {column},"
+
+
+def check_labels(model: Module, loss: Loss, X: np.ndarray, y: np.ndarray, batch_size: int, name: str) -> None:
+    """Raise now what the model or the loss would raise at some later batch, naming the row in the data.
+
+    If any label or index is out of range then the least or the greatest is, so one batch tries them all.
+    """
+
+    def refusal(last: int) -> Exception | None:
+        suspects = [row for array in (X, y) for row in _extreme_rows(array[: last + 1], array is y)]
+        rows = np.resize(suspects, max(len(suspects), min(batch_size, len(X))))
+        try:
+            loss(model(X[rows]), y[rows])
+        except (ValueError, IndexError) as error:
+            return error
+        return None
+
+    with evaluating(model):
+        if refusal(len(X) - 1) is None:
+            return
+        row = bisect.bisect_left(range(len(X) - 1), True, key=lambda last: refusal(last) is not None)
+        error: Any = refusal(row)
+    message, renumbered = re.subn(r"\brow \d+", f"row {row}", str(error))
+    if not (row or renumbered):
+        error.add_note(f"This came from a batch of the {name}, whose shapes are {X.shape} and {y.shape}.")
+        raise error
+    raise ValueError(f"Row {row} of the {name} is refused. {message}") from None
+
+
+def _extreme_rows(array: np.ndarray, is_target: bool) -> list[int]:
+    if array.dtype.kind == "f" and not is_target:
+        return []
+    places = [array.argmin(), array.argmax()]
+    if array.dtype.kind == "f":
+        places.append((array != np.rint(array)).argmax())  # not a class number
+    return [int(place) // array[0].size for place in places]

@@ -1,0 +1,152 @@
+"""`fit`: the four-line training loop, with batches, held-out loss and a safe way to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd import Tensor
+from nn.data import Loss, as_rows, check_labels, evaluating, in_mode
+from nn.history import History
+from nn.layers import Seed, check_sizes
+from nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
+from nn.module import Module
+from nn.normalisation import BatchNorm
+from nn.optim import Optimizer
+from nn.rewind import Rewinder
+
+CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
+
+
+def fit(
+    model: Module,
+    X: Any,
+    y: Any,
+    *,
+    loss: Loss,
+    optimizer: Optimizer,
+    epochs: int,
+    batch_size: int | None = None,
+    validation: tuple[Any, Any] | None = None,
+    rng: Seed = None,
+    progress: bool = True,
+) -> History:
+    """Train `model` on the rows of `X` and `y`, and return each epoch's mean loss.
+
+    With a `batch_size`, each epoch cuts its batches from `rng.permutation(len(X))`. Without one,
+    it takes all the rows in order. `validation` is a pair `(X, y)` that is scored after each epoch.
+    On Ctrl-C, or a loss that is not finite, it keeps the last good weights and sets `history.stopped`.
+    """
+    _check_arguments(model, loss, optimizer, epochs, batch_size, validation)
+    X, y = as_rows(model, X, y)
+    if loss in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
+        check_labels(model, loss, X, y, batch_size or len(X), "training data")
+    if validation is not None:
+        validation = as_rows(model, *validation, names=("validation X", "validation y"))
+        check_labels(model, loss, *validation, batch_size or len(X), "validation data")
+
+    def step(x: Any, y: Any) -> Tensor:
+        optimizer.zero_grad()
+        value = loss(model(x), y)
+        value.backward()
+        optimizer.step()
+        return value
+
+    def step_on(rows: np.ndarray | None) -> float:
+        return (step(X, y) if rows is None else step(X.take(rows, 0), y.take(rows, 0))).item()
+
+    def score(X: np.ndarray, y: np.ndarray) -> float:
+        with evaluating(model):
+            parts = [(X[start:end], y[start:end]) for start, end in _spans(model, len(X), batch_size)]
+            return sum(loss(model(x), target).item() * (len(x) / len(X)) for x, target in parts)
+
+    history, spans, rewinder = History(), _spans(model, len(X), batch_size), Rewinder(model, optimizer, step_on)
+    rng = np.random.default_rng(rng) if batch_size else None
+    with in_mode(model, True), np.errstate(all="ignore"), _bar(progress, epochs * len(spans), history) as tick:
+        try:
+            for epoch in range(epochs):
+                order, mean = rng.permutation(len(X)) if rng else None, 0.0
+                if rng in rewinder.generators:
+                    rewinder.copy_next()
+                for start, end in spans:
+                    mean += rewinder.advance(None if order is None else order[start:end]) * ((end - start) / len(X))
+                    tick()
+                if epoch == epochs - 1 and not rewinder.weights_are_finite():
+                    raise FloatingPointError("a weight stopped being finite")
+                if validation is not None:
+                    if not math.isfinite(held_out := score(*validation)):
+                        raise FloatingPointError(f"the held-out loss became {held_out}")
+                    history.val_loss.append(held_out)
+                history.loss.append(mean)
+        except FloatingPointError as error:
+            history.stopped = _recover(rewinder, lambda: score(X, y), f"Stopped in epoch {len(history.loss)}: {error}.")
+        except KeyboardInterrupt:
+            if any(p.grad is not None for p in optimizer.params):  # the update may have begun
+                rewinder.undo(0)
+            history.stopped = f"Interrupted in epoch {len(history.loss)}. The model holds a whole step's weights."
+    if history.stopped:
+        del history.val_loss[len(history.loss) :]
+        optimizer.zero_grad()
+        warnings.warn(history.stopped, RuntimeWarning, stacklevel=2)
+    return history
+
+
+def _check_arguments(model: Any, loss: Any, optimizer: Any, epochs: Any, batch_size: Any, validation: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"fit needs an nn.Module, such as nn.MLP([2, 8, 1]), not {model!r}.")
+    if not callable(loss):
+        raise TypeError(f"loss must be a function, such as nn.mse_loss or nn.cross_entropy, not {loss!r}.")
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer must be an nn.Optimizer, such as nn.Adam(model.parameters()), not {optimizer!r}.")
+    if set(model.parameters()).isdisjoint(optimizer.params):
+        raise ValueError("The optimizer holds none of this model's parameters. Build it from model.parameters().")
+    check_sizes("fit", least=0, epochs=epochs)
+    if batch_size is not None:
+        check_sizes("fit", batch_size=batch_size)
+    if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
+
+
+def _spans(model: Module, rows: int, batch_size: int | None) -> list[tuple[int, int]]:
+    """Where each batch starts and ends."""
+    starts = list(range(0, rows, batch_size or rows))
+    if 0 < starts[-1] == rows - 1 and any(isinstance(m, BatchNorm) and m.training for _, m in model.named_modules()):
+        starts.pop()  # one row has no variance, so it joins the batch before
+    return list(itertools.pairwise([*starts, rows]))
+
+
+def _recover(rewinder: Rewinder, score: Callable[[], float], what: str) -> str:
+    """Go back until the loss over all the data is finite, and say what happened."""
+    if not rewinder.kept[1]:
+        rewinder.undo(0)
+        return f"{what} That was before any update: check the model and the loss with `with autograd.debug():`."
+    steps = 1
+    while rewinder.undo(steps) and not (rewinder.weights_are_finite() and math.isfinite(score())):
+        steps *= 2
+    return (
+        f"{what} The model keeps its last good weights. The usual cause is a learning rate that is too high: "
+        f"divide it ({rewinder.optimizer.lr:g}) by 3 to 10, or standardise the inputs."
+    )
+
+
+@contextlib.contextmanager
+def _bar(shown: bool, steps: int, history: History) -> Iterator[Callable[[], Any]]:
+    """Gives a function to call after each step."""
+    if not shown:
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        def __str__(self) -> str:  # so that the losses are formatted only when the bar is drawn
+            self.set_postfix_str(history.latest(), refresh=False)
+            return super().__str__()
+
+    with Bar(total=steps, unit="step") as bar:
+        yield bar.update
