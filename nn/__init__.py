@@ -1,8 +1,24 @@
 """Neural networks on `autograd`: layers, losses, optimisers, training and its diagnosis."""
 
-from nn.activations import leaky_relu, log_softmax, relu, sigmoid, softmax
+from nn.activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
+from nn.checkpoints import load, save
 from nn.history import History
-from nn.layers import MLP, LeakyReLU, Linear, ReLU, Sequential, Sigmoid, Softmax, Tanh
+from nn.images import Conv2d, MaxPool2d
+from nn.layers import (
+    GELU,
+    MLP,
+    Dropout,
+    Embedding,
+    Flatten,
+    LeakyReLU,
+    Linear,
+    ReLU,
+    Sequential,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Tanh,
+)
 from nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from nn.module import Module, Parameter
 from nn.normalisation import BatchNorm, LayerNorm
@@ -10,15 +26,21 @@ from nn.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from nn.training import fit
 
 __all__ = [
+    "GELU",
     "MLP",
     "SGD",
     "Adam",
     "AdamW",
     "BatchNorm",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
     "History",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "MaxPool2d",
     "Module",
     "Optimizer",
     "Parameter",
@@ -26,16 +48,22 @@ __all__ = [
     "Sequential",
     "Sigmoid",
     "Softmax",
+    "Softplus",
     "Tanh",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "clip_grad_norm",
     "cross_entropy",
     "fit",
+    "gelu",
     "leaky_relu",
+    "load",
     "log_softmax",
+    "logsumexp",
     "mse_loss",
     "relu",
+    "save",
     "sigmoid",
     "softmax",
+    "softplus",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Primitive, Tensor
+from nn.gaussian import density, distribution
 
 Array = Any
 
@@ -32,6 +33,22 @@ _leaky_relu = Primitive(
     elementwise=True,
     inline=True,
 )
+_softplus = Primitive(
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    lambda g, out, x: g * _sigmoid(x),
+    name="softplus",
+    elementwise=True,
+    inline=True,
+)
+# The rule for `x` already includes the path through `cdf`, so that has none.
+_gelu = Primitive(
+    lambda x, cdf: x * cdf,
+    lambda g, out, x, cdf: g * (cdf + x * density(x)),
+    None,
+    name="gelu",
+    elementwise=True,
+    inline=True,
+)
 
 
 def sigmoid(x: Array) -> Array:
@@ -44,6 +61,17 @@ def relu(x: Array) -> Array:
 
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
     return _leaky_relu(floats(x), slope=float(negative_slope))
+
+
+def gelu(x: Array) -> Array:
+    """x Φ(x), where Φ is the standard normal distribution function: the exact form, not the one with tanh."""
+    x = floats(x)
+    return _gelu(x, distribution(x))
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), without overflow."""
+    return _softplus(floats(x))
 
 
 def _normalised_exp(x: Array, axis: int) -> Array:
@@ -72,9 +100,27 @@ _log_softmax = Primitive(
 )
 
 
+@np.errstate(divide="ignore", over="ignore")  # only where the answer is infinite
+def _log_of_summed_exp(x: Array, axis: Any) -> Array:
+    top = np.maximum.reduce(x, axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)
+    return top + np.log(np.add.reduce(np.exp(x - top), axis, keepdims=True))
+
+
+_logsumexp = Primitive(
+    _log_of_summed_exp, lambda g, out, x, axis: g * _softmax(x, axis=axis), name="logsumexp", inline=True
+)
+
+
 def softmax(x: Array, axis: int = -1) -> Array:
     return _softmax(floats(x), axis=axis)
 
 
 def log_softmax(x: Array, axis: int = -1) -> Array:
     return _log_softmax(floats(x), axis=axis)
+
+
+def logsumexp(x: Array, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))), without overflow."""
+    out = _logsumexp(floats(x), axis=axis)
+    return out if keepdims else out.squeeze(axis)

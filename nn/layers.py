@@ -1,4 +1,4 @@
-"""The dense layer, activations as layers, and the networks made of them."""
+"""The everyday layers, activations as layers, and the networks made of them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd import Primitive, Tensor
-from nn.activations import Array, leaky_relu, relu, sigmoid, softmax
+from autograd import Primitive, Tensor, draw
+from nn.activations import Array, floats, gelu, leaky_relu, relu, sigmoid, softmax, softplus
 from nn.module import Module, Parameter
 
 Seed = Any  # an integer, a np.random.Generator or None
@@ -95,6 +95,52 @@ class Linear(Module):
         return _dense(x.reshape(-1, fan_in), self.weight, self.bias).reshape(*shape[:-1], fan_out)
 
 
+class Embedding(Module):
+    """A table of `n` learned vectors, looked up by integers from 0 to n - 1."""
+
+    def __init__(self, n: int, dim: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
+        check_sizes("Embedding", n=n, dim=dim)
+        self.weight = Parameter(np.random.default_rng(rng).standard_normal((n, dim)), dtype=float_dtype(dtype))
+
+    def forward(self, indices: Array) -> Tensor:
+        indices, n = indices if isinstance(indices, Tensor) else np.asarray(indices), len(self.weight)
+        if indices.dtype.kind not in "iu":
+            raise TypeError(f"Embedding looks up integers, not {indices.dtype}. Use indices.astype(int).")
+        outside = (indices < 0) | (indices >= n)
+        if np.count_nonzero(outside):
+            raise IndexError(
+                f"Embedding has entries 0 to {n - 1}, but was asked for {indices[outside][0].item()}. "
+                "Number the tokens from 0, and give each an entry."
+            )
+        return self.weight[indices]
+
+
+class Dropout(Module):
+    """In training, zeroes each element with probability `p`, and scales the rest up to keep the mean."""
+
+    def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"Dropout: p is a probability, from 0 to 1, not {p}.")
+        self.p, self.rng = float(p), np.random.default_rng(rng)
+
+    def forward(self, x: Array) -> Array:
+        x = floats(x)
+        if not self.training or not self.p:
+            return x
+        kept = draw(self.rng, "random", size=x.shape, dtype=np.float32) >= self.p
+        return x * (kept.astype(x.dtype) * (1 / (1 - self.p) if self.p < 1 else 0))
+
+
+class Flatten(Module):
+    """Makes one row of each sample."""
+
+    def forward(self, x: Array) -> Array:
+        x = x if isinstance(x, Tensor) else np.asarray(x)
+        if x.ndim < 2:
+            raise ValueError(f"Flatten needs a batch of shape (N, ...), not {x.shape}. For one sample, use x[None].")
+        return x.reshape(x.shape[0], math.prod(x.shape[1:]))
+
+
 class Tanh(Module):
     def forward(self, x: Array) -> Array:
         return np.tanh(x)
@@ -116,6 +162,16 @@ class LeakyReLU(Module):
 
     def forward(self, x: Array) -> Array:
         return leaky_relu(x, self.negative_slope)
+
+
+class GELU(Module):
+    def forward(self, x: Array) -> Array:
+        return gelu(x)
+
+
+class Softplus(Module):
+    def forward(self, x: Array) -> Array:
+        return softplus(x)
 
 
 class Softmax(Module):
@@ -163,6 +219,8 @@ ACTIVATIONS: dict[str, tuple[type[Module], str]] = {
     "softmax": (Softmax, "xavier"),
     "relu": (ReLU, "he"),
     "leaky_relu": (LeakyReLU, "he"),
+    "gelu": (GELU, "he"),
+    "softplus": (Softplus, "he"),
 }
 
 
