@@ -1,5 +1,25 @@
 """The ops, a family to a file. Importing a family enters its functions in the dispatch table."""
 
-from autograd.ops import assignment, constants, elementwise, indexing, products, reductions, shapes
-
-__all__ = ["assignment", "constants", "elementwise", "indexing", "products", "reductions", "shapes"]
+from autograd.ops import (  # noqa: F401
+    assignment,
+    choices,
+    constants,
+    decompositions,
+    einsum,
+    elementwise,
+    indexing,
+    joining,
+    linalg,
+    methods,
+    norms,
+    numerics,
+    padding,
+    products,
+    rearranging,
+    reductions,
+    scans,
+    shapes,
+    sorting,
+    special,
+    statistics,
+)

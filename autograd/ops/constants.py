@@ -63,11 +63,13 @@ CONSTANTS = """
     logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert
     sign floor ceil trunc rint fix round around floor_divide
     all any argmax argmin nanargmax nanargmin argsort argpartition argwhere nonzero flatnonzero count_nonzero
-    searchsorted digitize isin isclose allclose array_equal array_equiv isreal iscomplex
+    lexsort searchsorted digitize isin isclose allclose array_equal array_equiv isreal iscomplex
 """.split()
-SHAPE_QUERIES = (
-    "shape ndim size result_type iscomplexobj isrealobj diag_indices_from tril_indices_from triu_indices_from".split()
-)
+SHAPE_QUERIES = """
+    shape ndim size result_type can_cast common_type iscomplexobj isrealobj einsum_path
+    diag_indices_from tril_indices_from triu_indices_from
+""".split()
 
 FUNCTIONS.update({getattr(np, name): constant(getattr(np, name)) for name in CONSTANTS})
+FUNCTIONS[np.linalg.matrix_rank] = constant(np.linalg.matrix_rank)
 FUNCTIONS.update({getattr(np, name): _of_the_shape(getattr(np, name)) for name in SHAPE_QUERIES})

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.tensor import Primitive, Rule, Tensor
+from autograd.ops.arguments import refuse
+from autograd.tensor import Primitive, Rule
+
+LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 
 
 def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:
@@ -17,25 +21,75 @@ def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:
     return op
 
 
+def divisor(x: Array) -> Array:
+    """`x`, such that dividing by it gives 0 where it is 0. A length has slope 0 at its kink."""
+    return np.where(x == 0, np.inf, x)
+
+
+def _over_squared_radius(side: Array, x: Array, y: Array) -> Array:
+    radius = np.hypot(x, y)  # x * x + y * y could overflow
+    return side / radius / radius
+
+
 add = ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
 subtract = ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
 multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 divide = ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)  # y * y could overflow
+remainder = ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 negative = ufunc(np.negative, lambda g, out, x: -g)
 positive = ufunc(np.positive, lambda g, out, x: g)
+conjugate = ufunc(np.conjugate, lambda g, out, x: g)
 absolute = ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
+fabs = ufunc(np.fabs, *absolute.rules)
+reciprocal = ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
 square = ufunc(np.square, lambda g, out, x: g * 2 * x)
 sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
+cbrt = ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
+
 exp = ufunc(np.exp, lambda g, out, x: g * out, overflows=True)
+exp2 = ufunc(np.exp2, lambda g, out, x: g * LN2 * out, overflows=True)
+expm1 = ufunc(np.expm1, lambda g, out, x: g * np.exp(x), overflows=True)  # out + 1 would cancel
 log = ufunc(np.log, lambda g, out, x: g / x)
+log2 = ufunc(np.log2, lambda g, out, x: g / LN2 / x)
+log10 = ufunc(np.log10, lambda g, out, x: g / LN10 / x)
+log1p = ufunc(np.log1p, lambda g, out, x: g / (1 + x))
+
 sin = ufunc(np.sin, lambda g, out, x: g * np.cos(x))
 cos = ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+tan = ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
+arcsin = ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
+arccos = ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+arctan = ufunc(np.arctan, lambda g, out, x: g / (1 + x * x))
+arctan2 = ufunc(
+    np.arctan2,
+    lambda g, out, y, x: g * _over_squared_radius(x, x, y),
+    lambda g, out, y, x: -g * _over_squared_radius(y, x, y),
+)
+hypot = ufunc(np.hypot, lambda g, out, x, y: g * (x / divisor(out)), lambda g, out, x, y: g * (y / divisor(out)))
+deg2rad = ufunc(np.deg2rad, lambda g, out, x: g * DEGREE)
+rad2deg = ufunc(np.rad2deg, lambda g, out, x: g / DEGREE)
+radians = ufunc(np.radians, *deg2rad.rules)
+degrees = ufunc(np.degrees, *rad2deg.rules)
+
+sinh = ufunc(np.sinh, lambda g, out, x: g * np.cosh(x), overflows=True)
+cosh = ufunc(np.cosh, lambda g, out, x: g * np.sinh(x), overflows=True)
 tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out * out))
+arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
+arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+
+
+def _raised(x: Array, n: float) -> Array:
+    """`x ** n`. For a small whole n, multiplying is many times quicker."""
+    if n in (2, 3, 4):
+        return _raised(x, n - 1) * x
+    return x if n == 1 else x**n
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, int | float):
-        return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
+        return g * y * _raised(x, y - 1 if y else 0)
+    y = y if y.dtype.kind == "f" else y.astype(out.dtype)  # an unsigned 0 - 1 would wrap
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x ** 0 is flat, even at 0
 
 
@@ -44,71 +98,28 @@ def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 _power = Primitive(np.power, _power_base, _power_exponent)
+_exponential = Primitive(np.power, None, lambda g, out, x, y: g * math.log(x) * out, name="exponential", overflows=True)
+_whole_power = Primitive(_raised, _power_base, name="whole_power", elementwise=True, inline=True)
 
 
 @implements(np.power)
 def power(x: Array, y: Array) -> Array:
-    return square(x) if type(y) is int and y == 2 else _power(x, y)
+    if type(y) is int and y == 2:
+        return square(x)
+    if type(y) is int and y in (3, 4) and x.size > 1000 and x.dtype.kind == "f":
+        return _whole_power(x, y)
+    return _exponential(x, y) if isinstance(x, int | float) and x > 0 else _power(x, y)
 
 
-def _share(g: Array, wins: Array, ties: Array) -> Array:
-    return g * (wins + ties * g.dtype.type(0.5))
-
-
-maximum = ufunc(
-    np.maximum,
-    lambda g, out, x, y: _share(g, x > y, x == y),
-    lambda g, out, x, y: _share(g, y > x, x == y),
-    selects=True,
-)
-minimum = ufunc(
-    np.minimum,
-    lambda g, out, x, y: _share(g, x < y, x == y),
-    lambda g, out, x, y: _share(g, y < x, x == y),
-    selects=True,
-)
-
-_clip = Primitive(
-    np.clip,
-    lambda g, out, x, low, high: g * ((x >= low) & (x <= high)),
-    lambda g, out, x, low, high: g * ((x < low) & (low <= high)),
-    lambda g, out, x, low, high: g * ((x > high) | (low > high)),
-    elementwise=True,
-    selects=True,
-)
-
-
-@implements(np.clip)
-def clip(a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None) -> Array:
-    low, high = a_min if min is None else min, a_max if max is None else max
-    if isinstance(a, Tensor) and a.dtype.kind == "f":  # an infinite bound would make floats of integers
-        return _clip(a, -np.inf if low is None else low, np.inf if high is None else high)
-    a = a if low is None else maximum(a, low)
-    return positive(a) if high is None else minimum(a, high)
-
-
-_where = Primitive(
-    np.where,
-    None,
-    lambda g, out, condition, x, y: np.where(condition, g, 0),
-    lambda g, out, condition, x, y: np.where(condition, 0, g),
-    elementwise=True,
-    selects=True,
-)
-
-
-@implements(np.where)
-def where(condition: Array, *choices: Array) -> Array:
-    if isinstance(condition, Tensor) and condition.dtype != bool:
-        condition = condition != 0
-    return _where(condition, *choices) if choices else np.nonzero(condition)
-
+FUNCTIONS[np.real] = lambda val: val
+FUNCTIONS[np.imag] = lambda val: np.zeros(val.shape, val.dtype)
 
 cast = Primitive(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype", elementwise=True)
 
 
 @implements(np.astype)
-def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+def astype(x: Array, dtype: Any, *, copy: bool = True, device: str | None = None) -> Array:
+    refuse(device=None if device == "cpu" else device)
     return x if not copy and x.dtype == dtype else cast(x, dtype=np.dtype(dtype))
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.ops.shapes import as_array
+from autograd.ops.arguments import as_array, axes_of, integers, refuse
+from autograd.ops.einsum import contract
+from autograd.ops.shapes import part, shaped
 from autograd.tensor import Primitive
 
 
@@ -43,20 +46,111 @@ _dot = Primitive(np.dot, _matmul_left, _matmul_right, hint=_matmul.hint)  # quic
 def matmul(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
     if a.ndim > 2 and b.ndim == 2 and a.shape[-1] == b.shape[0]:  # one large product beats many small ones
-        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return (rows @ b).reshape(*a.shape[:-1], b.shape[1])
+        rows = shaped(a, (math.prod(a.shape[:-1]), a.shape[-1]))
+        return shaped(_matmul(rows, b), (*a.shape[:-1], b.shape[1]))
     return _matmul(a, b)
 
 
 @implements(np.dot)
-def dot(a: Array, b: Array) -> Array:
+def dot(a: Array, b: Array, out: None = None) -> Array:
+    if out is not None:
+        refuse(out=out)
     a, b = as_array(a), as_array(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
     if a.ndim == b.ndim == 2:
         return _dot(a, b)
-    if b.ndim <= 2:
-        return matmul(a, b)
-    others = (*b.shape[:-2], b.shape[-1])
-    columns = b.transpose(-2, *range(b.ndim - 2), -1).reshape(b.shape[-2], math.prod(others))
-    return matmul(a, columns).reshape(*a.shape[:-1], *others)
+    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+
+
+@implements(np.tensordot)
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    a, b = as_array(a), as_array(b)
+    of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    of_a, of_b = axes_of(a, integers(of_a)), axes_of(b, integers(of_b))
+    if [a.shape[i] for i in of_a] != [b.shape[j] for j in of_b]:
+        raise ValueError(f"Axes {of_a} of shape {a.shape} and axes {of_b} of shape {b.shape} must have the same sizes.")
+    left = tuple(range(a.ndim))
+    right = tuple(of_a[of_b.index(j)] if j in of_b else a.ndim + j for j in range(b.ndim))
+    return contract(a, b, left=left, right=right, kept=tuple(i for i in left + right if i not in of_a))
+
+
+@implements(np.inner)
+def inner(a: Array, b: Array) -> Array:
+    a, b = as_array(a), as_array(b)
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@implements(np.outer)
+def outer(a: Array, b: Array, out: None = None) -> Array:
+    refuse(out=out)
+    a, b = as_array(a), as_array(b)
+    return shaped(a, (a.size, 1)) * shaped(b, (b.size,))
+
+
+@implements(np.linalg.outer)
+def outer_of_vectors(x1: Array, x2: Array) -> Array:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("np.linalg.outer takes two vectors. np.outer flattens arrays of any shape.")
+    return outer(x1, x2)
+
+
+@implements(np.kron)
+def kron(a: Array, b: Array) -> Array:
+    a, b = as_array(a), as_array(b)
+    sizes = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True))
+    blocks = shaped(a, sum(((m, 1) for m, _ in sizes), ())) * shaped(b, sum(((1, n) for _, n in sizes), ()))
+    return shaped(blocks, tuple(m * n for m, n in sizes))
+
+
+def _last(x: Array, axis: int) -> Array:
+    x = as_array(x)
+    return x if axis == -1 and x.ndim else np.moveaxis(x, axis, -1)
+
+
+_vecdot = Primitive(
+    np.vecdot,
+    lambda g, out, a, b: g[..., None] * b,
+    lambda g, out, a, b: g[..., None] * a,
+    hint="The two vectors must have the same length.",
+)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Array, x2: Array, *, axis: int = -1, keepdims: bool = False) -> Array:
+    result = _vecdot(_last(x1, axis), _last(x2, axis))
+    return np.expand_dims(result, axis) if keepdims else result
+
+
+_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
+_cross: Primitive = Primitive(
+    lambda a, b: a[..., _NEXT] * b[..., _PREVIOUS] - a[..., _PREVIOUS] * b[..., _NEXT],
+    lambda g, out, a, b: _cross(b, g),
+    lambda g, out, a, b: _cross(g, a),
+    name="cross",
+    inline=True,
+)
+
+
+@implements(np.cross)
+def cross(a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = _last(a, axisa), _last(b, axisb)
+    lengths = {a.shape[-1], b.shape[-1]}
+    if not lengths <= {2, 3}:
+        raise ValueError(f"cross needs vectors of length 3 or 2, not {a.shape[-1]} and {b.shape[-1]}.")
+    result = _cross(*[x if x.shape[-1] == 3 else np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 1)]) for x in (a, b)])
+    if lengths == {2}:
+        return part(result, -1, 2)
+    return result if axisc == -1 else np.moveaxis(result, -1, axisc)
+
+
+@implements(np.linalg.cross)
+def cross_in_space(x1: Array, x2: Array, *, axis: int = -1) -> Array:
+    if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
+        raise ValueError("np.linalg.cross needs vectors of length 3. Add a zero to each vector in the plane.")
+    return cross(x1, x2, axis=axis)
+
+
+FUNCTIONS[np.linalg.tensordot] = lambda x1, x2, *, axes=2: tensordot(x1, x2, axes)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FUNCTIONS, implements
+from autograd.dispatch import implements
 from autograd.graph import Array
-from autograd.ops.shapes import spread
-from autograd.tensor import Primitive
-
-Axis = Any  # an integer, a tuple of them, or None for all
+from autograd.ops.arguments import Axis, Shape, as_dtype, refuse
+from autograd.ops.shapes import permuted, shaped, spread
+from autograd.tensor import Primitive, Tensor
 
 
 def restore_axes(reduced: Array, x: Array, axis: Axis) -> Array:
@@ -22,6 +23,22 @@ def restore_axes(reduced: Array, x: Array, axis: Axis) -> Array:
     for removed in axis if isinstance(axis, tuple) else (axis,):
         shape[removed] = 1
     return reduced.reshape(shape)
+
+
+def in_rows(x: Array, axes: Shape) -> Array:
+    """`x`, with `axes` merged into one last axis."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = (*[x.shape[axis] for axis in others], math.prod(x.shape[axis] for axis in axes))
+    return shaped(permuted(x, (*others, *axes)), shape)
+
+
+def is_moderate(x: Array) -> bool:
+    """Whether a rule may take a short cut: `x` is plain NumPy, and its square is far from over- and underflow."""
+    if isinstance(x, Tensor):
+        return False
+    size, limit = abs(x), 2.0 ** min(0.4 * np.finfo(x.dtype).maxexp, 400)
+    inside = (size > 1 / limit) & (size < limit)
+    return bool(inside.all() if x.ndim else inside)
 
 
 def _count(x: Array, out: Array) -> int:
@@ -37,7 +54,7 @@ def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
 
 
 def _share_among_winners(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    wins = (x == restore_axes(out, x, axis)).astype(g.dtype)
+    wins = ((x == restore_axes(out, x, axis)) | np.isnan(x)).astype(g.dtype)
     return wins * (restore_axes(g, x, axis) / np.add.reduce(wins, axis, keepdims=True))
 
 
@@ -58,30 +75,68 @@ _max = Primitive(np.maximum.reduce, _share_among_winners, name="max", selects=Tr
 _min = Primitive(np.minimum.reduce, _share_among_winners, name="min", selects=True)
 
 
-@implements(np.sum)
-def sum_(a: Array, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    return _sum(a if dtype is None else a.astype(dtype, copy=False), axis=axis, keepdims=keepdims)
+def accumulation(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:
+    """Give a sum or a product NumPy's options."""
+
+    def reduce(
+        a: Array,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Array = True,
+    ) -> Array:
+        if dtype is None and out is None and initial is None and where is True:
+            return op(a, axis=axis, keepdims=keepdims)
+        refuse(out=out)
+        result = op(_masked(as_dtype(a, dtype), where, combine.identity), axis=axis, keepdims=keepdims)
+        return as_dtype(result if initial is None else combine(result, initial), dtype or result.dtype)
+
+    return reduce
+
+
+def _extreme(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:
+    """Give a maximum or a minimum NumPy's options."""
+
+    def reduce(
+        a: Array, axis: Axis = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Array = True
+    ) -> Array:
+        refuse(out=out)
+        if initial is None:
+            if where is not True:
+                raise ValueError(f"{op.name} with where= needs initial=, for when the mask leaves nothing.")
+            return op(a, axis=axis, keepdims=keepdims)
+        if a.size == 0:
+            return as_dtype(_sum(a, axis=axis, keepdims=keepdims) + initial, a.dtype)
+        return as_dtype(combine(op(_masked(a, where, initial), axis=axis, keepdims=keepdims), initial), a.dtype)
+
+    return reduce
+
+
+def _masked(a: Array, where: Array, fill: Any) -> Array:
+    return a if where is True else np.where(np.broadcast_to(where, a.shape), a, fill)
+
+
+def count_where(a: Array, where: Array, axis: Axis, keepdims: bool) -> Array:
+    return np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+
+
+sum_ = implements(np.sum)(accumulation(_sum, np.add))
+max_ = implements(np.max, np.amax)(_extreme(_max, np.maximum))
+min_ = implements(np.min, np.amin)(_extreme(_min, np.minimum))
 
 
 @implements(np.mean)
-def mean(a: Array, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    return _average(a if dtype is None else a.astype(dtype, copy=False), axis=axis, keepdims=keepdims)
+def mean(
+    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Array = True
+) -> Array:
+    if dtype is None and out is None and where is True:
+        return _average(a, axis=axis, keepdims=keepdims)
+    result = np.sum(a, axis, dtype, out, keepdims, where=where) / count_where(a, where, axis, keepdims)
+    return as_dtype(result, dtype or (a.dtype if a.dtype.kind == "f" else None))
 
 
-@implements(np.max, np.amax)
-def max_(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return _max(a, axis=axis, keepdims=keepdims)
-
-
-@implements(np.min, np.amin)
-def min_(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
-    return _min(a, axis=axis, keepdims=keepdims)
-
-
-def _as_ufunc_method(reduction: Any) -> Any:
-    return lambda array, axis=0, keepdims=False: reduction(array, axis, keepdims=keepdims)
-
-
-FUNCTIONS[np.add.reduce] = _as_ufunc_method(sum_)
-FUNCTIONS[np.maximum.reduce] = _as_ufunc_method(max_)
-FUNCTIONS[np.minimum.reduce] = _as_ufunc_method(min_)
+@implements(np.ptp)
+def ptp(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
+    return max_(a, axis, out, keepdims) - min_(a, axis, out, keepdims)

@@ -1,30 +1,22 @@
-"""Ops that rearrange elements without changing them. Each rule rearranges the gradient back."""
+"""Ops that show the same elements in another shape or order. As in NumPy, they return views.
+
+Compositions use `shaped`, `permuted` and `part` instead, which skip the cost of tying a view to its base.
+"""
 
 from __future__ import annotations
 
-import itertools
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd.dispatch import UnsupportedOption, implements
+from autograd.dispatch import FUNCTIONS, UnsupportedOption, implements
 from autograd.graph import Array
-from autograd.tensor import Primitive, Tensor
-from autograd.views import view
-
-
-def as_array(x: Any) -> Array:
-    """Lists and numbers become arrays. Tensors stay as they are."""
-    return x if isinstance(x, Tensor) else np.asarray(x)
-
-
-def integers(sizes: Any) -> tuple[int, ...]:
-    """A shape or a list of axes, which NumPy also accepts as one integer."""
-    return tuple(map(operator.index, sizes if np.iterable(sizes) else (sizes,)))
-
+from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers
+from autograd.ops.indexing import blank, gather
+from autograd.tensor import Primitive
+from autograd.views import View, view
 
 _reshape = Primitive(
     lambda x, shape: x.reshape(shape),
@@ -35,24 +27,71 @@ _reshape = Primitive(
 )
 
 
+def shaped(x: Array, shape: Shape) -> Array:
+    return x if x.shape == shape else _reshape(x, shape=shape)
+
+
+def part(x: Array, axis: int, index: Any) -> Array:
+    """`x` indexed along one axis."""
+    return gather(x, *[slice(None)] * (axis % x.ndim), index)
+
+
+def _layout(a: Array) -> np.ndarray:
+    """An array that lies in memory as NumPy's `a` would."""
+    return a.replay(a.base.peek()) if isinstance(a, View) else a.peek()
+
+
+def _letter(order: str | None, a: Array) -> str:
+    letter = (order or "C").upper()
+    return letter if letter != "A" else "F" if _layout(a).flags.fnc else "C"
+
+
 @implements(np.reshape)
 def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None) -> Array:
-    shape = integers(newshape if shape is None else shape)
+    shape, order = integers(newshape if shape is None else shape), _letter(order, a)
     if order == "F":
-        result = reshape(a.T, shape[::-1]).T
+        result = reshape(a.T, shape[::-1], copy=copy).T
     elif order == "C":
         result = _reshape(a, shape=shape)
         if a.shape and np.may_share_memory(result.peek(), a.frozen()):
             result = view(a, result, lambda x: x.reshape(shape))
     else:
-        raise UnsupportedOption(f"order={order!r}")
+        raise ValueError(f"The order must be 'C', 'F' or 'A', not {order!r}.")
+    if copy is False and a.size > 1 and not isinstance(result, View):
+        raise ValueError("This reshape needs a copy. Leave out copy=False.")
     return result.copy() if copy else result
 
 
 @implements(np.ravel)
 def ravel(a: Array, order: str = "C") -> Array:
-    contiguous = a.peek().flags.f_contiguous if order == "F" else a.peek().flags.c_contiguous
-    return reshape(a, -1, order, copy=not contiguous)
+    order, layout = _letter(order, a), _layout(a)
+    if order == "K":
+        if a.size and 0 in layout.strides and not layout.flags.forc:
+            raise UnsupportedOption("order='K' on a broadcast array")
+        return ravel(transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(layout.strides[axis]))))
+    contiguous = layout.flags.f_contiguous if order == "F" else layout.flags.c_contiguous
+    return reshape(a, -1, order, copy=None if contiguous else True)
+
+
+@implements(np.squeeze)
+def squeeze(a: Array, axis: Axis = None) -> Array:
+    return reshape(a, blank(a.shape, a.dtype).squeeze(axis).shape)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Array, axis: Axis) -> Array:
+    return reshape(a, np.expand_dims(blank(a.shape, a.dtype), axis).shape)
+
+
+def _at_least(function: Callable[..., Any]) -> Callable[..., Any]:
+    def widen(a: Array) -> Array:
+        shape = function(blank(a.shape, a.dtype)).shape
+        return a if shape == a.shape else a.reshape(shape)
+
+    return lambda *arys: widen(arys[0]) if len(arys) == 1 else tuple(widen(as_array(a)) for a in arys)
+
+
+FUNCTIONS.update({function: _at_least(function) for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})
 
 
 _transpose = Primitive(
@@ -62,6 +101,10 @@ _transpose = Primitive(
     moves=True,
     hint="List each axis once.",
 )
+
+
+def permuted(x: Array, axes: Shape) -> Array:
+    return x if axes == tuple(range(x.ndim)) else _transpose(x, axes=axes)
 
 
 @implements(np.transpose)
@@ -85,6 +128,38 @@ def matrix_transpose(x: Array) -> Array:
     return transpose(x) if x.ndim == 2 else swapaxes(x, -1, -2)
 
 
+def _numbered_axes(a: Array) -> np.ndarray:
+    """An empty array whose axis i has size i: once NumPy has moved its axes, its shape lists them."""
+    return np.empty(range(a.ndim))
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Array, source: Axis, destination: Axis) -> Array:
+    return transpose(a, np.moveaxis(_numbered_axes(a), source, destination).shape)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
+    return transpose(a, np.rollaxis(_numbered_axes(a), axis, start).shape)
+
+
+@implements(np.flip)
+def flip(m: Array, axis: Axis = None) -> Array:
+    axes = axes_of(m, axis)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+
+
+FUNCTIONS[np.flipud] = lambda m: flip(m, 0)
+FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+    first, second = axes_of(m, tuple(axes))
+    flipped = flip(m, [(), second, (first, second), first][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
 def _spread(x: Any, shape: tuple[int, ...]) -> np.ndarray:
     if x.ndim == 0:  # the gradient of a sum, and several times quicker this way
         return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
@@ -104,42 +179,3 @@ spread = Primitive(
 def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
     shape = integers(shape)
     return view(array, spread(array, shape=shape), lambda x: np.broadcast_to(x, shape))
-
-
-def _split_gradient(g: Array, out: Array, *arrays: Array, axis: int) -> list[Array]:
-    ends = itertools.accumulate((array.shape[axis] for array in arrays), initial=0)
-    before = (slice(None),) * (axis % g.ndim)
-    return [g[(*before, slice(start, end))] for start, end in itertools.pairwise(ends)]
-
-
-_concatenate = Primitive(
-    lambda *arrays, axis: np.concatenate(arrays, axis),
-    _split_gradient,
-    name="concatenate",
-    moves=True,
-    joint=True,
-    hint="The shapes may differ only along the axis that is joined. Join scalars with np.stack.",
-)
-_stack = Primitive(
-    lambda *arrays, axis: np.stack(arrays, axis),
-    lambda g, out, *arrays, axis: [g[(*[slice(None)] * (axis % g.ndim), i)] for i in range(len(arrays))],
-    name="stack",
-    moves=True,
-    joint=True,
-    hint="Stacked arrays need one shape. To join along an existing axis, use np.concatenate.",
-)
-
-
-@implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = None) -> Array:
-    parts = [as_array(array) for array in arrays]
-    if axis is None:
-        parts, axis = [part.reshape(-1) for part in parts], 0
-    result = _concatenate(*parts, axis=axis)
-    return result if dtype is None else result.astype(dtype, copy=False)
-
-
-@implements(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None) -> Array:
-    result = _stack(*map(as_array, arrays), axis=axis)
-    return result if dtype is None else result.astype(dtype, copy=False)

@@ -1,0 +1,226 @@
+"""Matrix factorisations. A Primitive has one output, so the factors travel packed into one array.
+
+The vectors of a repeated eigenvalue or singular value are an arbitrary choice, with no derivative.
+The rules leave them out, and `_arbitrary` turns the gradient into NaN if the result does use one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.dispatch import UnsupportedOption, implements
+from autograd.graph import Array
+from autograd.ops.arguments import Shape
+from autograd.ops.indexing import gather
+from autograd.ops.linalg import SQUARE, result_type
+from autograd.ops.shapes import shaped
+from autograd.tensor import Primitive, Tensor
+
+
+def _pack(factors: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([factor.reshape(-1) for factor in factors])
+
+
+def _unpack(packed: Array, a: Array, *shapes: Shape) -> list[Array]:
+    """The factors of `a`, given their shapes for a single matrix."""
+    factors, start = [], 0
+    for shape in [a.shape[:-2] + shape for shape in shapes]:
+        end = start + math.prod(shape)
+        factors.append(shaped(gather(packed, slice(start, end)), shape))
+        start = end
+    return factors
+
+
+def _lower_half(x: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    return x * (np.tri(x.shape[-1], dtype=x.dtype) - np.eye(x.shape[-1], dtype=x.dtype) / 2)
+
+
+def _onto_lower(gradient: Array) -> Array:
+    """NumPy reads one triangle of a symmetric matrix, so each element there also stands for its mirror image."""
+    return _lower_half(gradient + gradient.mT)
+
+
+def _cholesky_gradient(g: Array, out: Array, a: Array) -> Array:
+    inverse = np.linalg.inv(out)
+    return _onto_lower(inverse.mT @ _lower_half(out.mT @ g) @ inverse)
+
+
+_cholesky = Primitive(
+    np.linalg.cholesky,
+    _cholesky_gradient,
+    hint=f"{SQUARE}, positive definite. If rounding has spoiled that, add a small multiple of np.eye(n).",
+)
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Array, *, upper: bool = False) -> Array:
+    return _cholesky(a.mT).mT.copy() if upper else _cholesky(a)
+
+
+# Elementwise, so that an element that isn't used sends back 0 after all.
+_arbitrary = Primitive(
+    lambda x, where: x.copy(),
+    lambda g, out, x, where: np.where(where, np.nan, g),
+    None,
+    name="nan_if_arbitrary",
+    elementwise=True,
+)
+
+
+def _is_noise(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Where a matrix `x` is 0, but for the rounding errors of the eigenvalues or singular `values`."""
+    largest = np.abs(values).max(-1, initial=0)[..., None, None]
+    return np.abs(x) <= 16 * np.finfo(values.dtype).eps * largest
+
+
+def _is_repeated(values: np.ndarray) -> np.ndarray:
+    return _is_noise(_gaps(values), values).sum(-2, keepdims=True) > 1
+
+
+_noise, _repeated = Primitive(_is_noise), Primitive(_is_repeated)
+
+
+def _gaps(values: Array) -> Array:
+    return values[..., None, :] - values[..., :, None]
+
+
+def _over(numerator: Array, denominator: Array, values: Array) -> Array:
+    return numerator / np.where(_noise(denominator, values), np.inf, denominator)
+
+
+def _with_diagonal(x: Array, diagonal: Array) -> Array:
+    return np.where(np.eye(x.shape[-1], dtype=bool), diagonal[..., None, :], x)
+
+
+def _varies(g: Array) -> bool:
+    """Whether the gradient of repeated values may change with them. The second derivative then needs their vectors."""
+    return isinstance(g, Tensor) and g.requires_grad
+
+
+def _eigh_gradient(g: Array, out: Array, a: Array) -> Array:
+    shapes = a.shape[-1:], a.shape[-2:]
+    (gw, gv), (w, v) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
+    if _varies(g):
+        v = _arbitrary(v, _repeated(w))
+    return _onto_lower(v @ _with_diagonal(_over(v.mT @ gv, _gaps(w), w), gw) @ v.mT)
+
+
+_eigh = Primitive(lambda a: _pack(np.linalg.eigh(a)), _eigh_gradient, name="eigh", hint=f"{SQUARE}.")
+
+
+def _eigenpairs(a: Array, triangle: str) -> list[Array]:
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}.")
+    return _unpack(_eigh(a if triangle.upper() == "L" else a.mT), a, a.shape[-1:], a.shape[-2:])
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Array, UPLO: str = "L") -> Any:
+    w, v = _eigenpairs(a, UPLO)
+    return result_type(np.linalg.eigh)(w, _arbitrary(v, _repeated(w)))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Array, UPLO: str = "L") -> Array:
+    return _eigenpairs(a, UPLO)[0]
+
+
+def _thin(basis: Array, g: Array, k: int) -> tuple[Array, Array]:
+    """The first k columns of a basis and their gradient. The other columns move only to stay orthogonal to them."""
+    if basis.shape[-1] == k:
+        return basis, g
+    first, rest = basis[..., :k], basis[..., k:]
+    return first, g[..., :k] - rest @ (g[..., k:].mT @ first)
+
+
+def _svd_shapes(a: Array, full: bool) -> tuple[Shape, ...]:
+    m, n = a.shape[-2:]
+    k = min(m, n)
+    return (m, m if full else k), (k,), (n if full else k, n)
+
+
+def _singular_vectors(vectors: Array, s: Array) -> Array:
+    """Mark the arbitrary columns. Where there are more rows than singular values, the missing values count as 0."""
+    rows, columns = vectors.shape[-2:]
+    extra = [(0, 0)] * (s.ndim - 1) + [(0, min(rows - s.shape[-1], 2))]
+    repeated = _repeated(np.pad(s, extra) if rows > s.shape[-1] else s)
+    return _arbitrary(vectors, repeated[..., np.minimum(np.arange(columns), s.shape[-1])])
+
+
+def _svd_gradient(g: Array, out: Array, a: Array, full: bool) -> Array:
+    shapes = _svd_shapes(a, full)
+    (gu, gs, gvh), (u, s, vh) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
+    v, k, row = vh.mT, s.shape[-1], s[..., None, :]
+    if _varies(g):
+        u, v = _singular_vectors(u, s), _singular_vectors(v, s)
+    (u, gu), (v, gv) = _thin(u, gu, k), _thin(v, gvh.mT, k)
+    along_u, along_v = u.mT @ gu, v.mT @ gv
+    turn_u, turn_v = (along_u - along_u.mT) / 2, (along_v - along_v.mT) / 2
+    inner = _over(turn_u + turn_v, _gaps(s), s) + _over(turn_u - turn_v, row + row.mT, s)
+    left = u @ _with_diagonal(inner, gs)
+    if a.shape[-2] > k:
+        left = left + _over(gu - u @ along_u, row, s)
+    return left @ v.mT + u @ _over(gv - v @ along_v, row, s).mT if a.shape[-1] > k else left @ v.mT
+
+
+_svd = Primitive(lambda a, full: _pack(np.linalg.svd(a, full)), _svd_gradient, name="svd")
+
+
+def _symmetric_svd(a: Array) -> tuple[Array, Array, Array]:
+    w, v = eigh(a)
+    order = np.argsort(np.abs(w))[..., ::-1]
+    w, u = np.take_along_axis(w, order, -1), np.take_along_axis(v, order[..., None, :], -1)
+    return u, np.abs(w), np.where(w[..., None, :] < 0, -u, u).mT
+
+
+@implements(np.linalg.svd)
+def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    if hermitian:
+        u, s, vh = _symmetric_svd(a)
+    else:
+        full = bool(full_matrices and compute_uv)
+        u, s, vh = _unpack(_svd(a, full=full), a, *_svd_shapes(a, full))
+        if compute_uv:
+            u, vh = _singular_vectors(u, s), _singular_vectors(vh.mT, s).mT.copy()
+    return result_type(np.linalg.svd)(u, s, vh) if compute_uv else s
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Array) -> Array:
+    return svd(x, compute_uv=False)
+
+
+def _qr_shapes(a: Array, mode: str) -> tuple[Shape, ...]:
+    m, n = a.shape[-2:]
+    k = m if mode == "complete" else min(m, n)
+    return (m, k), (k, n)
+
+
+def _qr_gradient(g: Array, out: Array, a: Array, mode: str) -> Array:
+    shapes, k = _qr_shapes(a, mode), min(a.shape[-2:])
+    (gq, gr), (q, r) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
+    (q, gq), is_wide = _thin(q, gq, k), a.shape[-1] > k
+    if is_wide:  # the first k columns decide Q, and the rest of R is Qᵀ times the others
+        gq = gq + a[..., k:] @ gr[..., k:].mT
+    square = r[..., :k, :k]
+    half = _lower_half(square @ gr[..., :k, :k].mT - gq.mT @ q)
+    gradient = (gq + q @ (half + half.mT)) @ np.linalg.inv(square).mT
+    return np.concatenate([gradient, q @ gr[..., k:]], -1) if is_wide else gradient
+
+
+_qr = Primitive(lambda a, mode: _pack(np.linalg.qr(a, mode)), _qr_gradient, name="qr")
+
+
+@implements(np.linalg.qr)
+def qr(a: Array, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise UnsupportedOption(f"mode={mode!r}")
+    q, r = _unpack(_qr(a, mode="reduced" if mode == "r" else mode), a, *_qr_shapes(a, mode))
+    if q.shape[-1] > a.shape[-1] + 1:  # two or more columns complete the basis, in any of many ways
+        q = _arbitrary(q, np.arange(q.shape[-1]) >= a.shape[-1])
+    return r if mode == "r" else result_type(np.linalg.qr)(q, r)

@@ -1,0 +1,150 @@
+"""Inverses, linear systems and determinants, of one matrix or of a stack."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.dispatch import implements
+from autograd.graph import Array
+from autograd.ops.arguments import as_array, as_float
+from autograd.ops.norms import magnitude
+from autograd.ops.scans import products_of_the_others
+from autograd.ops.shapes import part, shaped
+from autograd.tensor import Primitive
+
+SQUARE = "It needs square matrices in the last two axes"
+INVERTIBLE = f"{SQUARE}, none of them singular. For others, there is np.linalg.pinv."
+
+
+@functools.cache
+def result_type(function: Callable[..., Any]) -> Any:
+    """The named tuple that NumPy's `function` returns, which has no public name."""
+    return type(function(np.eye(1)))
+
+
+_inv = Primitive(np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), hint=INVERTIBLE)
+
+
+@implements(np.linalg.inv)
+def inv(a: Array) -> Array:
+    return _inv(a)
+
+
+def _solve_gradients(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    of_b = np.linalg.solve(a.mT, g)
+    return -of_b * out.mT if b.shape[-1] == 1 else -of_b @ out.mT, of_b
+
+
+_solve = Primitive(
+    np.linalg.solve, _solve_gradients, joint=True, hint=f"{INVERTIBLE} The right side needs as many rows as they have."
+)
+
+
+@implements(np.linalg.solve)
+def solve(a: Array, b: Array) -> Array:
+    a, b = as_array(a), as_array(b)
+    if b.ndim != 1:
+        return _solve(a, b)
+    column = _solve(a, shaped(b, (b.size, 1)))
+    return shaped(column, column.shape[:-1])
+
+
+def _cofactors_of(a: np.ndarray) -> np.ndarray:
+    """The gradient of the determinant. Unlike det(a) inv(a)ᵀ, it exists for singular matrices too."""
+    det = np.linalg.det(a)[..., None, None]
+    regular = (np.abs(det) >= np.finfo(det.dtype).tiny) & np.isfinite(det)
+    if regular.all():
+        return det * np.linalg.inv(a).mT
+    finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    u, s, vh = np.linalg.svd(np.where(finite, a, 0))
+    singular = np.sign(np.linalg.det(u @ vh))[..., None, None] * (u * products_of_the_others(s)[..., None, :]) @ vh
+    return np.where(finite, singular, np.nan)
+
+
+def _is_well_conditioned(a: np.ndarray) -> np.bool_:
+    if a.size == 0 or not np.isfinite(a).all():
+        return np.bool_(a.size == 0)
+    return np.all(np.linalg.cond(a) < np.finfo(a.dtype).eps ** (-1 / 3))
+
+
+def _cofactors_gradient(g: Array, out: Array, a: Array) -> Array:
+    if _well_conditioned(a):
+        inverse = np.linalg.inv(a).mT
+        return np.sum(inverse * g, (-2, -1), keepdims=True) * out - out @ g.mT @ inverse
+    # A cofactor is linear in each of the other rows, so put each row of g in its place in turn.
+    scale = magnitude(g, axis=(-2, -1)) / magnitude(a, axis=(-2, -1))
+    is_replaced = np.eye(a.shape[-1], dtype=bool)[:, :, None]
+    variants = np.where(is_replaced, (g / scale)[..., None, :, :], a[..., None, :, :])
+    return scale * np.where(is_replaced, 0, _cofactors(variants)).sum(-3)
+
+
+_well_conditioned = Primitive(_is_well_conditioned)
+_cofactors = Primitive(_cofactors_of, _cofactors_gradient, name="cofactors")
+_det = Primitive(np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), hint=f"{SQUARE}.")
+
+
+@implements(np.linalg.det)
+def det(a: Array) -> Array:
+    return _det(a)
+
+
+_slogdet = Primitive(
+    lambda a: np.array(np.linalg.slogdet(a)),
+    lambda g, out, a: g[1][..., None, None] * np.linalg.inv(a).mT,
+    name="slogdet",
+    hint=_det.hint,
+)
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Array) -> Any:
+    both = _slogdet(a)
+    return result_type(np.linalg.slogdet)(np.sign(part(both, 0, 0)), part(both, 0, 1))
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Array, n: int) -> Array:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power of shape {a.shape} failed. {SQUARE}.")
+    n = operator.index(n)
+    if n == 0:
+        return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))  # in the graph, with a gradient of 0
+    result = base = inv(a) if n < 0 else a
+    for bit in f"{abs(n):b}"[1:]:
+        result = result @ result @ base if bit == "1" else result @ result
+    return result
+
+
+def _pinv_gradient(g: Array, out: Array, a: Array, cutoff: Array) -> Array:
+    """The gradient among matrices of the same rank."""
+    if a.shape[-2] < a.shape[-1]:  # keep the square products small
+        return _pinv_gradient(g.mT, out.mT, a.mT, cutoff).mT
+    columns, rows = g.mT @ (out @ out.mT), out.mT @ (out @ g.mT)
+    return columns - a @ (out @ columns) + rows - rows @ (out @ a) - out.mT @ (g @ out.mT)
+
+
+_pinv = Primitive(np.linalg.pinv, _pinv_gradient, None)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
+    if rcond is not None and rtol is not ...:
+        raise ValueError("rcond and rtol are two names for one option. Give only one.")
+    a = as_float(a)
+    if hermitian:  # NumPy reads only the lower triangle
+        a = np.tril(a) + np.tril(a, -1).mT
+    if rcond is None and rtol is ...:
+        return _pinv(a, 1e-15)
+    noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps
+    cutoff = as_array(rcond if rcond is not None else noise if rtol is None else rtol)
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    kept = s > cutoff[..., None] * s[..., :1]
+    if np.all(kept | (s <= noise * s[..., :1])):
+        return _pinv(a, cutoff)
+    kept = kept[..., None, :]  # more than noise is cut off, so the result depends on where the cut falls
+    return np.where(kept, vh.mT, 0) / np.where(kept, s[..., None, :], 1) @ np.where(kept, u, 0).mT

@@ -1,0 +1,78 @@
+"""Ops that order elements. Equal elements share the gradient of the places that they could fill."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd.dispatch import implements
+from autograd.graph import Array
+from autograd.ops.arguments import Axis, axes_of, integers, refuse
+from autograd.ops.rearranging import along
+from autograd.ops.reductions import in_rows
+from autograd.ops.shapes import part, shaped
+from autograd.tensor import Primitive
+
+
+def _ranking(x: np.ndarray) -> np.ndarray:
+    """The flat places of the elements of `x`, row by row and from small to large."""
+    return (x.argsort(-1) + np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)).reshape(-1)
+
+
+def _reorder(values: np.ndarray, source: np.ndarray, target: np.ndarray, axis: int) -> np.ndarray:
+    """Move `values` as the elements of `source` move to make `target`, averaging over ties."""
+    if values.size == 0:
+        return values.copy()
+    values, source, target = (x.swapaxes(axis, -1) for x in (values, source, target))
+    ranking = _ranking(source)
+    ranked, keys = values.take(ranking), source.take(ranking)
+    is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
+    is_first[:: source.shape[-1]] = True
+    if not is_first.all():
+        starts = np.flatnonzero(is_first)
+        counts = np.diff(starts, append=keys.size)
+        ranked = np.repeat(np.add.reduceat(ranked, starts) / counts, counts)
+    result = np.empty(values.shape, values.dtype)
+    result.reshape(-1)[_ranking(target)] = ranked
+    return result.swapaxes(axis, -1)
+
+
+_reordered: Primitive = Primitive(
+    _reorder,
+    lambda g, out, values, source, target, axis: _reordered(g, target, source, axis=axis),
+    None,
+    None,
+    moves=True,
+)
+_sort = Primitive(np.sort, lambda g, out, x, axis, **options: _reordered(g, out, x, axis=axis), moves=True)
+_partition = Primitive(np.partition, *_sort.rules, moves=True)
+
+
+@implements(np.sort)
+def sort(a: Array, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Array:
+    refuse(order=order)
+    a, axis = along(a, axis)
+    return _sort(a, axis=axis, kind=kind, stable=stable)
+
+
+@implements(np.partition)
+def partition(a: Array, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> Array:
+    refuse(order=order)
+    a, axis = along(a, axis)
+    return _partition(a, kth=integers(kth), axis=axis, kind=kind)
+
+
+@implements(np.median)
+def median(
+    a: Array, axis: Axis = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Array:
+    refuse(out=out)
+    axes = axes_of(a, axis)
+    rows = sort(in_rows(a, axes))
+    n = rows.shape[-1]
+    result = np.mean(part(rows, -1, slice((n - 1) // 2, n // 2 + 1)), -1)
+    if n:
+        largest = part(rows, -1, -1)
+        result = np.where(np.isnan(largest), largest, result)
+    return shaped(result, tuple(1 if i in axes else size for i, size in enumerate(a.shape))) if keepdims else result
