@@ -7,6 +7,7 @@ from autograd import ops as ops
 from autograd.check import gradcheck
 from autograd.custom import primitive
 from autograd.graph import Block, no_grad
+from autograd.jit import JitError, jit
 from autograd.randomness import draw
 from autograd.recompute import checkpoint
 from autograd.tensor import Primitive, Tensor
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BackwardPass",
     "Block",
+    "JitError",
     "Primitive",
     "Tensor",
     "checkpoint",
@@ -29,6 +31,7 @@ __all__ = [
     "hessian",
     "hvp",
     "jacobian",
+    "jit",
     "jvp",
     "no_grad",
     "primitive",

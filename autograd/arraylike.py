@@ -28,6 +28,10 @@ def _binary(ufunc: np.ufunc) -> Method:
     return lambda self, other: FUNCTIONS[ufunc](self, other)
 
 
+def _equality(ufunc: np.ufunc) -> Method:
+    return lambda self, other: NotImplemented if isinstance(other, str) else FUNCTIONS[ufunc](self, other)
+
+
 def _arithmetic(ufunc: np.ufunc) -> tuple[Method, Method, Method]:
     """The methods behind `t + x`, `x + t` and `t += x`."""
     return (
@@ -85,7 +89,7 @@ class ArrayLike:
     __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
     __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
     __lt__, __le__, __gt__, __ge__ = map(_binary, (np.less, np.less_equal, np.greater, np.greater_equal))
-    __eq__, __ne__ = map(_binary, (np.equal, np.not_equal))
+    __eq__, __ne__ = map(_equality, (np.equal, np.not_equal))
     __hash__ = object.__hash__
 
     sum, mean, prod, std, var = map(_method, (np.sum, np.mean, np.prod, np.std, np.var))

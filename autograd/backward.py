@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd import errors
-from autograd.graph import Array, Node, mode
+from autograd.graph import Array, Node, clock, mode
 
 Lift = Callable[[Any, Node | None], Any]
 
@@ -89,7 +89,9 @@ def sweep(
     """
     sums, found, selective = Sums(), {}, False
     sums.update(seeds)
-    queue = sorted([(-node.time, node) for node in seeds])
+    queue, start = sorted([(-node.time, node) for node in seeds]), next(clock)
+    if usage:
+        usage.wholly_used.update(seeds.keys() - usage.sums.keys())
     while queue:
         # Whatever used a node is newer than it, so the newest waiting node has its whole gradient.
         node = heappop(queue)[1]
@@ -101,14 +103,21 @@ def sweep(
             continue
         if args is None:
             raise errors.released(node)
+        if op.unfold:  # a checkpoint: its graph is built again, and being the newest comes next
+            inner = op.unfold(node)
+            heappush(queue, (-inner.time, inner))
+            sums.add(inner, g)
+            if usage:
+                usage.hand_over(node, inner)
+            continue
         if lift:
             parents = dict(node.parents)
-            args, out = [lift(arg, parents.get(i)) for i, arg in enumerate(args)], lift(out, node)
+            g, out, args = lift(g, None), lift(out, node), [lift(arg, parents.get(i)) for i, arg in enumerate(args)]
         if usage:
             usage.enter(node, g, out, args)
         together = op.rules[0](g, out, *args, **node.kwargs) if op.joint else None
         for i, parent in node.parents:
-            if between is not None and parent not in between:
+            if between is not None and parent not in between and parent.time < start:
                 continue
             if together is not None:
                 local = together[i]
@@ -138,10 +147,15 @@ class Usage:
     Usage travels like a second gradient: nonzero means used. None stands for "every element".
     """
 
-    def __init__(self, seeds: dict[Node, Array] | None = None) -> None:
+    def __init__(self, used: dict[Node, Array] | None = None) -> None:
         self.sums = Sums()
-        self.sums.update(seeds or {})
+        self.sums.update(used or {})
         self.wholly_used: set[Node] = set()
+
+    def hand_over(self, node: Node, to: Node) -> None:
+        used = self.sums.take(node)
+        if used is not None and node not in self.wholly_used:
+            self.sums.add(to, used)
 
     def enter(self, node: Node, g: Array, out: Array, args: list[Any]) -> None:
         op: Any = node.op
@@ -189,8 +203,9 @@ def gradients(
     """
     if mode.watcher:
         mode.watcher.backward(seeds, between, used)
+    observe = mode.tracer and mode.tracer.observe
     if not exact:
-        found, selective = sweep(seeds, wanted, between, lift)
+        found, selective = sweep(seeds, wanted, between, lift, None, observe)
         if not (selective or used) or not any(np.isnan(g).any() for g in found.values()):
             return found
-    return sweep(seeds, wanted, between, lift, Usage(used))[0]
+    return sweep(seeds, wanted, between, lift, Usage(used), observe)[0]

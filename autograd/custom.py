@@ -78,8 +78,6 @@ def _scratch(value: Any) -> Any:
 def _guard(rule: Rule, name: str, position: int) -> Rule:
     @functools.wraps(rule)
     def guarded_rule(g: Array, out: Array, *args: Any, **kwargs: Any) -> Array:
-        if isinstance(out, Tensor) and not isinstance(g, Tensor):
-            g = Tensor(g)
         try:
             gradient = rule(g.copy(), _scratch(out), *map(_scratch, args), **tree_map(read_only, kwargs))
         except (TypeError, ValueError) as error:

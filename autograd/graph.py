@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -26,6 +27,9 @@ class Mode(threading.local):
     watcher: Any = None  # is told of every op and of every backward pass
     last_root: ref[Node] | None = None
 
+    def __init__(self) -> None:
+        self.earlier: list[tuple[switch, Any]] = []  # what each open switch will put back
+
 
 mode = Mode()
 
@@ -35,17 +39,21 @@ class switch(ContextDecorator):
 
     def __init__(self, name: str, value: Any) -> None:
         self.name, self.value = name, value
-        self.before: list[Any] = []
 
     def __enter__(self) -> None:
-        self.before.append(getattr(mode, self.name))
+        mode.earlier.append((self, getattr(mode, self.name)))
         setattr(mode, self.name, self.value)
 
     def __exit__(self, *error: object) -> None:
-        setattr(mode, self.name, self.before.pop())
+        earlier, last = mode.earlier, -1
+        while earlier[last][0] is not self:  # a suspended generator may still be inside a later block
+            last -= 1
+        setattr(mode, self.name, earlier.pop(last)[1])
 
-    def _recreate_cm(self) -> switch:
-        return switch(self.name, self.value)  # threads may share a decorated function
+    def __call__(self, function: Any) -> Any:
+        if inspect.isgeneratorfunction(function):
+            raise TypeError("A generator's body runs after the call has ended. Put `with no_grad():` around its ops.")
+        return super().__call__(function)
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:

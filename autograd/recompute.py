@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.graph import Array, Node, ancestors, clock, mode, switch
-from autograd.tensor import Primitive, Tensor, hold
-from autograd.transforms import vjp
+from autograd.tensor import Primitive, Tensor, hold, wrap
 from autograd.trees import leaves, tree_map
 
 
@@ -63,7 +62,9 @@ def _fold(outputs: list[Any], since: int) -> dict[int, Tensor]:
     for node in inner:
         sources = {i: place[p if p in place else (p, id(node.args[i]))] for i, p in node.parents}
         constants = [None if i in sources else arg for i, arg in enumerate(node.args)]
-        steps.append(Step(node.op, constants, node.kwargs, list(sources.items())))
+        op: Any = node.op
+        op = op.forward if op.unfold else op  # an inner checkpoint's ops are simply recorded
+        steps.append(Step(op, constants, node.kwargs, list(sources.items())))
     ends = [place[y.node] for y in outputs]
 
     def again(*values: Array) -> Array:
@@ -75,7 +76,12 @@ def _fold(outputs: list[Any], since: int) -> dict[int, Tensor]:
             results.append(op(*args, **kwargs))
         return _pack([results[end] for end in ends])
 
-    op = Primitive(again, lambda g, out, *values: vjp(again, *values)[1](g), name="checkpoint", joint=True)
+    @switch("recording", True)
+    @switch("thrifty", False)
+    def unfold(node: Node) -> Node:
+        return again(*[wrap(node.args[i], parent) for i, parent in node.parents]).node
+
+    op = Primitive(again, name="checkpoint", unfold=unfold)
     parents, values = zip(*inputs.values(), strict=True)
     out = _pack([y.frozen() for y in outputs])
     packed = hold(out, Node(op, list(values), {}, out, list(enumerate(parents))))

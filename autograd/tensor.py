@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from sys import getrefcount
+from threading import RLock
 from typing import Any
-from weakref import ref
+from weakref import getweakrefcount, ref
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,6 +17,8 @@ from autograd.backward import gradients, is_sole_owner
 from autograd.graph import Array, Node, mode, no_grad, release_previous_graph
 
 Rule = Callable[..., Array]
+
+_accumulating = RLock()  # threads may share a leaf
 
 
 class Tensor(ArrayLike):
@@ -36,7 +39,7 @@ class Tensor(ArrayLike):
         self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
         if isinstance(data, Tensor):
-            if data.node and data.node.op and mode.recording:
+            if data.is_computed() and mode.recording:
                 raise errors.leak("Tensor(t)", "Use t.copy() to keep the gradient, or t.detach() to drop it.")
             value = (data if dtype is None else data.astype(dtype)).frozen()
         else:
@@ -76,16 +79,16 @@ class Tensor(ArrayLike):
         else:
             found = gradients({root: seed})
         del seed
-        for node in found:  # only now, so that a pass that fails changes nothing
-            tensor = node.holder()
-            if tensor is None:
-                continue
-            if mode.tracer:
-                tensor.grad = found[node] if tensor.grad is None else tensor.grad + found[node]
-            elif tensor.stored_grad is not None:
-                tensor.stored_grad = np.asarray(tensor.stored_grad + found[node])
-            else:
-                tensor.stored_grad = found[node] if is_sole_owner(found, node) else np.array(found[node])
+        with _accumulating:  # only now, so that a pass that fails changes nothing
+            for node in found:
+                if (tensor := node.holder()) is None:
+                    continue
+                if mode.tracer:
+                    tensor.grad = found[node] if tensor.grad is None else tensor.grad + found[node]
+                elif tensor.stored_grad is not None:
+                    tensor.stored_grad = np.asarray(tensor.stored_grad + found[node])
+                else:
+                    tensor.stored_grad = found[node] if is_sole_owner(found, node) else np.array(found[node])
         self.finished = True
         release_previous_graph(root, retain_graph)
 
@@ -111,10 +114,14 @@ class Tensor(ArrayLike):
     def requires_grad(self, needed: bool) -> None:
         if bool(needed) == self.requires_grad:
             return
-        if (self.node and self.node.op) or self.dtype.kind != "f":
+        if self.is_computed() or self.dtype.kind != "f":
             raise errors.cannot_set_requires_grad(needed, self.dtype)
         self.overwrite(self.frozen(), Node() if needed else None)
         self.name, self.grad = self._name, None
+
+    def is_computed(self) -> bool:
+        """Whether it needs a gradient because recorded ops made it, rather than as a leaf."""
+        return self.requires_grad and self.node is not None and self.node.op is not None
 
     @property
     def name(self) -> str | None:
@@ -173,7 +180,9 @@ class Tensor(ArrayLike):
 
     def owns_value(self) -> bool:
         """Whether no graph, view or user holds the value's memory."""
-        return type(self._value) is np.ndarray and self._value.base is None and getrefcount(self._value) == 2
+        if type(self._value) is not np.ndarray or self._value.base is not None:
+            return False
+        return getrefcount(self._value) == 2 and not getweakrefcount(self._value)  # a snapshot is held weakly
 
     def is_exposed(self) -> bool:
         """Whether the user could write to the value without this Tensor knowing."""
@@ -194,7 +203,7 @@ class Tensor(ArrayLike):
     def stand_for(self, node: Node | None) -> None:
         """Be the Tensor that gets `node`'s gradient, and no longer that of an earlier node."""
         if self.node and self.node.holder() is self:
-            self.node.holder = ref(wrap(None))
+            self.node.holder = _NOBODY
         self.node, self.finished = node, False
         if node:
             node.holder = ref(self)
@@ -215,7 +224,7 @@ class Tensor(ArrayLike):
         return self._value.dtype
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Tensor:
-        if self.node and self.node.op:
+        if self.is_computed():
             return self.copy()  # stays in the graph, as a copy of an array would
         build, args = self.__reduce__()
         return build(*args)
@@ -223,8 +232,7 @@ class Tensor(ArrayLike):
     __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        op = self.node and self.node.op
-        state = self.frozen(), self.requires_grad, bool(op), self.finished, self.name, self.grad
+        state = self.frozen(), self.requires_grad, self.is_computed(), self.finished, self.name, self.grad
         return _rebuild, (type(self), *state)
 
 
@@ -243,13 +251,18 @@ def hold(value: Any, node: Node | None, kind: type[Tensor] = Tensor) -> Any:
     return tensor
 
 
-def cut_off(reason: str) -> Node:
+_NOBODY = ref(wrap(None))
+
+
+def cut_off(name: str, reason: str) -> Node:
     """A node whose history is gone. A backward pass that reaches it raises, and gives the reason."""
-    return Node(_CUT, None, reason)
+    node = Node(Primitive(np.positive, name=name), None, reason)
+    node.holder = _NOBODY
+    return node
 
 
 def _rebuild(kind: Any, value: Any, needed: bool, computed: bool, finished: bool, name: Any, grad: Any) -> Tensor:
-    node = cut_off(errors.PICKLED) if computed else Node() if needed else None
+    node = cut_off("pickle", errors.PICKLED) if computed else Node() if needed else None
     tensor = hold(mode.tracer.adopt(value) if mode.tracer else value.copy(order="K"), node, kind)
     tensor.finished, tensor.name, tensor.grad = finished, name, grad
     return tensor
@@ -285,6 +298,7 @@ class Primitive:
         overflows: bool = False,
         joint: bool = False,
         inline: bool = False,
+        unfold: Callable[[Node], Node] | None = None,
         hint: str = "",
     ) -> None:
         self.forward = forward
@@ -297,6 +311,7 @@ class Primitive:
         self.overflows = overflows  # an infinite output stands for a large finite one
         self.joint = joint  # one rule returns the gradients of all the arguments
         self.inline = inline  # `forward` also runs on Tensors, so a tracer may look inside
+        self.unfold = unfold  # in place of rules: builds the graph that a node of this op stands for
         self.hint = hint  # the usual fix when `forward` refuses its arguments
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -341,6 +356,3 @@ class Primitive:
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
-
-
-_CUT = Primitive(np.positive, name="cut off")

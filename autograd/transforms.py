@@ -66,7 +66,7 @@ class Tape:
             if node in self.between:
                 seeds[node] = seeds[node] + g if node in seeds else g
         record = mode.recording and (self.is_open or any(isinstance(g, Tensor) and g.node for g in seeds.values()))
-        lift = mode.tracer.lift if mode.tracer else _lift if record else None
+        lift = mode.tracer.lift if mode.tracer else (_lift if self.is_open else _lift_as_constant) if record else None
         if not lift:
             seeds = {node: g.frozen() if isinstance(g, Tensor) else g for node, g in seeds.items()}
         with switch("recording", record):
@@ -84,7 +84,11 @@ class Tape:
 
 
 def _lift(value: Any, node: Node | None) -> Any:
-    return wrap(value, node) if node or isinstance(value, np.ndarray) else value
+    return wrap(value, node) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _lift_as_constant(value: Any, node: Node | None) -> Any:
+    return _lift(value, None)
 
 
 def _as_output(y: Any) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import snapshots
 from autograd.graph import Array, Node, mode, switch
 from autograd.tensor import Tensor, hold, wrap
 
@@ -49,14 +50,19 @@ class View(Tensor):
     def peek(self) -> Any:
         base = self.base
         base.peek()
-        if base.version != self.base_version or base.is_exposed():
-            self._window(base.peek())
-            with switch("recording", self.recorded):
-                fresh = self.replay(wrap(base.frozen(), base.node))
-            self.exchange(fresh.frozen(), True)
-            if base.node is not self.base_node:
-                self.base_node = base.node
-                self.stand_for(fresh.node)
+        released = self.node and self.node.args is None and base.node and base.node.args is not None
+        if base.version != self.base_version or base.is_exposed() or released:
+            window = self._window(base.peek())
+            moved_on = base.node is not self.base_node or released
+            if moved_on or mode.tracer:
+                with switch("recording", self.recorded):
+                    fresh = self.replay(wrap(base.frozen(), base.node))
+                self.exchange(fresh.frozen(), True)
+                if moved_on:
+                    self.base_node = base.node
+                    self.stand_for(fresh.node)
+            else:
+                self.exchange(snapshots.take(window) if base.is_exposed() else window, True)
             self.base_version = base.version
         return super().peek()
 

@@ -24,7 +24,7 @@ def _matching(name: str, prediction: Array, target: Array) -> tuple[Array, Array
 
 
 def _numbers(x: Array) -> np.ndarray:
-    return x.numpy() if isinstance(x, Tensor) else np.asarray(x)
+    return np.asarray(x.detach() if isinstance(x, Tensor) else x)
 
 
 def _refuse_first(bad: Array, values: Array, message: str) -> ValueError:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import errors
+from autograd import errors, snapshots
 from autograd.dispatch import FUNCTIONS, describe, implements
 from autograd.graph import Array, mode
 from autograd.ops.constants import needs_gradient, on_values, without_a_rule
@@ -21,7 +21,7 @@ from autograd.ops.indexing import (
     may_forget,
     parts_of,
 )
-from autograd.tensor import Primitive, Tensor
+from autograd.tensor import Primitive, Tensor, wrap
 from autograd.views import View
 
 _assign_in_place = Primitive(assign_in_place, *ASSIGN_RULES, name="assign", selects=True, hint=ASSIGN_HINT)
@@ -36,6 +36,8 @@ def _check_writable(target: Tensor, values: Any) -> None:
             "A leaf that needs a gradient can't be changed while ops are recorded. For an update, write "
             "`with no_grad(): p -= lr * p.grad`. To differentiate through the change, make it on t.copy()."
         )
+    if base.node and isinstance(target, View) and not target.recorded:
+        raise RuntimeError("This view was taken under no_grad(), so a write to it can't be recorded. Take it again.")
     if target.dtype.kind != "f" and needs_gradient(values):
         raise errors.leak(f"Writing into a Tensor of {target.dtype}", "Create the target with dtype=float.")
 
@@ -78,13 +80,21 @@ def in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
     value = target.peek()
     plain = not (mode.recording or mode.tracer) and type(other) is type(value) is np.ndarray
     if plain and other.shape == value.shape and other.dtype is value.dtype and value.dtype.kind == "f":
-        target.overwrite(np.asarray(ufunc(value, other)), target.node)  # an optimiser's step
+        target.overwrite(ufunc(value, other, out=np.empty_like(value)), target.node)  # an optimiser's step
         return target
     result = FUNCTIONS[ufunc](target, other)
-    if not target.shape and (target.node.op if target.node else isinstance(value, np.generic)):
-        return result  # a computed scalar is immutable, as in NumPy
+    if _is_scalar(target):
+        return result
     _store(target, result, describe(ufunc))
     return target
+
+
+def _is_scalar(target: Tensor) -> bool:
+    """Whether NumPy would have an immutable scalar here, and not a 0-d array."""
+    if target.shape or isinstance(target, View):
+        return False
+    op = target.node and target.node.op
+    return op.name != "assign" if op else isinstance(target.peek(), np.generic)
 
 
 def _store(target: Tensor, result: Array, what: str) -> None:
@@ -96,7 +106,7 @@ def _store(target: Tensor, result: Array, what: str) -> None:
         )
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"{what} in place gives {result.dtype}, but the target holds {target.dtype}. Make it float.")
-    if result.shape:
+    if result.shape and target.peek().flags.c_contiguous:  # any other layout has to be kept
         _become(target, result.astype(target.dtype, copy=False))
     else:
         target[...] = result
@@ -127,7 +137,9 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str,
 
 def _filled_like(fill: float) -> Any:
     def create(a: Tensor, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
-        return Tensor(np.full_like(a.peek(), fill, dtype, order, shape=shape))  # type: ignore[call-overload]
+        value = np.full_like(a.peek(), fill, dtype, order, shape=shape)  # type: ignore[call-overload]
+        snapshots.check_dtype(value.dtype)
+        return wrap(mode.tracer.adopt(value, like=a) if mode.tracer else value)
 
     return create
 

@@ -1,0 +1,247 @@
+"""Emit: write a program out as one straight-line NumPy function."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from autograd.jit.memory import Memory
+from autograd.jit.program import Instruction, Program, Var
+
+REDUCTIONS = {"sum": "np.add.reduce", "max": "np.maximum.reduce", "min": "np.minimum.reduce"}
+_NUMBER_NAMES = {0: "zero", 1: "one", 2: "two", 0.5: "half", -1: "minus_one"}
+_RESERVED = "np step numba kernel pointer scratch constants range float int bool slice abs".split()
+
+
+class Names:
+    """Gives each variable an identifier of its own. A `#` in a wish stands for a running number."""
+
+    def __init__(self) -> None:
+        self.given: dict[Any, str] = {}
+        self.taken = {*keyword.kwlist, *_RESERVED}
+        self.counts: Counter[str] = Counter()
+
+    def new(self, wish: str) -> str:
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_")  # a user's name can't bring in code
+        stem = stem if stem[:1].isalpha() else f"x{stem}"
+        name = None if wish.endswith("#") else stem
+        while name is None or name in self.taken:
+            self.counts[stem] += 1
+            name = f"{stem}{'_' * stem[-1].isdigit()}{self.counts[stem]}"
+        self.taken.add(name)
+        return name
+
+    def __getitem__(self, var: Var) -> str:
+        if var not in self.given:
+            of = var.gradient_of
+            wish = f"d{self[of]}" if of and of is not var and not of.gradient_of else var.name
+            self.given[var] = self.new(wish or ("constant#" if var.source == "constant" else "t#"))
+        return self.given[var]
+
+
+class Emitter:
+    """Builds `source`, and the `namespace` that holds what the source can't spell out."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.memory = Memory(program, self.fills)
+        self.names = Names()
+        self.namespace: dict[str, Any] = {"np": np}
+        self.setup: list[str] = []  # runs once
+        self.body: list[str] = []  # runs on each call
+        self.declared: dict[Any, str] = {}
+        self.kernels: list[str] = []
+        self.phase = ""
+        self.calls_numpy = False
+
+        parameters = [self.names[var] for var in program.inputs]
+        for var in program.state:
+            self.names[var]
+        self.emit_all()
+        self.emit_ending()
+        held = [f"{name}: {_describe(x)}" for name, x in self.namespace.items() if isinstance(x, np.ndarray)]
+        header = ["# Held from call to call:", *(f"#   {line}" for line in held)] if held else []
+        function = [f"def step({', '.join(parameters)}):", *(f"    {line}".rstrip() for line in self.body)]
+        self.source = "\n".join([*header, *self.setup, *self.kernels, "", "", *function]).strip() + "\n"
+
+    def fills(self, step: Instruction) -> bool:
+        """Whether the instruction can write its result into a given array."""
+        if step.kind == "dot":
+            return step.out.dtype.kind == "f"
+        return step.is_ufunc or step.kind in (*REDUCTIONS, "matmul")
+
+    def emit_all(self) -> None:
+        for step in self.program.instructions:
+            self.emit(step)
+
+    def emit(self, step: Instruction) -> None:
+        self.mark(step.phase)
+        self.calls_numpy = True
+        if step.kind == "guard":
+            value, expected = self.spell(step.args[0]), step.args[1]
+            failed = f"not {value}" if expected is True else value if expected is False else f"{value} != {expected}"
+            self.body += [f"if {failed}:", "    return None  # this call takes another path than the traced one"]
+            return
+        if step.kind == "transpose" and step.kwargs["axes"] is None and step.out not in self.program.outputs:
+            self.names.given[step.out] = self.expression(step)  # `x.T` reads best where it is used
+            return
+        expression = self.expression(step)
+        if self.memory.home.get(step.out, step.out).source == "state":
+            self.names.given[step.out] = self.spell(self.memory.home[step.out])
+            self.body.append(expression)
+            return
+        name = self.names[step.out]
+        self.body.append(f"{name} = {expression}")
+        if self.may_change_shape(step):
+            test = f"np.shape({name}) != {step.out.shape} or np.result_type({name}) != np.{step.out.dtype}"
+            self.body += [f"if {test}:", "    return None  # the size depends on the data"]
+
+    def may_change_shape(self, step: Instruction) -> bool:
+        if step.kind in ("index", "draw"):
+            return any(x.source != "constant" and x.dtype == bool for x in step.reads[1:])
+        is_array = isinstance(step.out.value, np.ndarray | np.generic)
+        return is_array and not self.fills(step) and (not step.kind or not step.op.rules) and not step.op.moves
+
+    def mark(self, phase: str) -> None:
+        phase = "result" if phase == "update" and not self.program.writes else phase
+        if phase != self.phase:
+            self.body += [""] * bool(self.body) + [f"# {phase}"]
+            self.phase = phase
+
+    def expression(self, step: Instruction) -> str:
+        kind, options = step.kind, step.kwargs
+        home = self.memory.home.get(step.out)
+        out = [f"out={self.spell(home)}"] if home else []
+        args = [self.spell(arg) for arg in (self.typed_operands(step) if step.is_ufunc else step.args)]
+        if kind in REDUCTIONS:
+            axis = options["axis"][0] if np.shape(options["axis"]) == (1,) else options["axis"]
+            keepdims = ["keepdims=True"] * bool(options["keepdims"])
+            return _call(REDUCTIONS[kind], args[0], f"axis={self.spell(axis)}", *keepdims, *out)
+        if kind == "dot":
+            return _call(f"{args[0]}.dot", args[1], *out)
+        if kind == "transpose" and options["axes"] is None:
+            return f"{args[0]}.T"
+        if kind in ("transpose", "reshape", "astype", "copy"):
+            return _call(f"{args[0]}.{kind}", *map(self.spell, options.values()))
+        if kind == "index" and step.is_view:
+            return f"{args[0]}[{', '.join(map(_index_part, step.args[1:])) or '()'}]"
+        keywords = [f"{key}={self.spell(x)}" for key, x in options.items() if key.isidentifier()]
+        if len(keywords) < len(options):
+            keywords = [f"**{self.hold(options, 'options#')}"]
+        if kind == "draw":
+            return _call("np.asarray", _call(f"{args[0]}.{self.method(step)}", *args[1:], *keywords[1:]))
+        is_numpy = getattr(np, kind, None) is step.op.forward
+        function = f"np.{kind}" if is_numpy else self.hold(step.op.forward, step.op.name)
+        call = _call(function, *args, *keywords, *out)
+        return (
+            call if step.op.rules or self.fills(step) or not hasattr(step.out.value, "shape") else f"np.asarray({call})"
+        )
+
+    @staticmethod
+    def method(step: Instruction) -> str:
+        return getattr(step.args[0], step.kwargs["method"]).__name__
+
+    def typed_operands(self, step: Instruction) -> list[Any]:
+        """A ufunc's operands, with each Python number as a 0-d array, which is quicker to pass."""
+        if step.kind == "power" or all(isinstance(x, Var) for x in step.args):  # power has fast paths for numbers
+            return step.args
+        operands = []
+        for x, dtype in zip(step.args, loop_dtypes(step), strict=True):
+            if isinstance(x, int | float) and dtype.kind == "f":
+                x = self.declared.setdefault((repr(x), dtype), Var(np.array(x, dtype), "constant"))  # type: ignore[arg-type]
+            operands.append(x)
+        return operands
+
+    def hold(self, x: Any, wish: str) -> str:
+        if id(x) not in self.declared:
+            self.declared[id(x)] = self.names.new(wish)
+            self.namespace[self.declared[id(x)]] = x
+        return self.declared[id(x)]
+
+    def spell(self, x: Any) -> str:
+        if isinstance(x, Var):
+            return self.declare(x)
+        if x is None or x is ... or type(x) in (bool, int, str):
+            return ascii(x)
+        if type(x) is float:
+            return repr(x) if np.isfinite(x) else f"float('{x}')"
+        if isinstance(x, np.dtype) and x.kind in "fiub" and x.isnative:
+            return f"np.{x.type.__name__}"
+        if type(x) is tuple:
+            return f"({', '.join(map(self.spell, x))}{',' * (len(x) == 1)})"
+        return repr(x) if type(x) is slice else self.hold(x, "rng" if isinstance(x, np.random.Generator) else "option#")
+
+    def declare(self, var: Var) -> str:
+        """The variable's name. What outlives a call is set up on first mention."""
+        if var.source not in ("state", "constant", "buffer") or var in self.declared:
+            return self.names[var]
+        is_number = var.source == "constant" and not var.shape and var.dtype.itemsize <= 8
+        if is_number:
+            var.name, var.gradient_of = _NUMBER_NAMES.get(var.value.item(), "c#"), None
+        name = self.declared[var] = self.names[var]
+        if is_number:
+            self.setup.append(f"{name} = np.array({self.spell(var.value.item())}, {self.spell(var.dtype)})")
+        elif var.source == "buffer":
+            self.setup.append(f"{name} = {self.allocation(var)}")
+        else:
+            self.namespace[name] = var.value
+        return name
+
+    def allocation(self, var: Var) -> str:
+        """An empty array that is laid out as in eager mode, so that sums round the same way."""
+        order = sorted(range(len(var.shape)), key=lambda axis: -var.value.strides[axis])
+        if var.value.flags.c_contiguous:
+            return f"np.empty({var.shape}, {self.spell(var.dtype)})"
+        back = tuple(order.index(axis) for axis in range(len(order)))
+        return f"np.empty({tuple(var.shape[axis] for axis in order)}, {self.spell(var.dtype)}).transpose{back}"
+
+    def emit_ending(self) -> None:
+        """Hand out arrays that share memory with nothing, then finish the writes that are left."""
+        unclaimed, outputs = set(self.memory.fresh), []
+        for var in self.program.outputs:
+            name = self.spell(var)
+            if var not in unclaimed:
+                outputs.append(self.names.new(f"{name}_copy"))
+                self.body.append(f"{outputs[-1]} = np.array({name})")
+            else:
+                outputs.append(name if self.is_array(var) else f"np.asarray({name})")
+            unclaimed.discard(var)
+        left = {target: new for target, new in self.program.writes.items() if self.memory.home.get(new) is not target}
+        sources = {target: self.spell(new) for target, new in left.items()}
+        for target, new in left.items():
+            if any(owner in left for owner in self.memory.owners(new)):  # as when two arrays are swapped
+                sources[target] = self.names.new("t#")
+                self.body.append(f"{sources[target]} = np.array({self.spell(new)})")
+        self.body += [f"{self.spell(target)}[...] = {source}" for target, source in sources.items()]
+        self.body.append(f"return ({', '.join(outputs)}{',' * (len(outputs) == 1)})")
+
+    def is_array(self, var: Var) -> bool:
+        """Whether it is surely an ndarray, and not a NumPy scalar."""
+        return bool(var.shape)
+
+
+def loop_dtypes(step: Instruction) -> tuple[np.dtype[Any], ...]:
+    """The dtypes that a ufunc casts its operands to."""
+    given = [x.dtype if isinstance(x, Var) else np.dtype(bool) if type(x) is bool else type(x) for x in step.args]
+    if not all(isinstance(x, np.dtype) or x in (int, float) for x in given):
+        return (np.dtype(object),) * len(given)
+    return step.op.forward.resolve_dtypes((*given, None))[:-1]
+
+
+def _call(function: str, *args: str) -> str:
+    return f"{function}({', '.join(args)})"
+
+
+def _index_part(part: Any) -> str:
+    if type(part) is not slice:
+        return "..." if part is ... else repr(part)
+    start, stop, step = ("" if bound is None else bound for bound in (part.start, part.stop, part.step))
+    return f"{start}:{stop}:{step}".removesuffix(":")
+
+
+def _describe(array: np.ndarray) -> str:
+    return f"{array.dtype} {array.shape}"

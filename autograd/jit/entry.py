@@ -1,0 +1,141 @@
+"""The door to a compiled program: check that it fits the call, run it, and hand out its results.
+
+This is generated code too, since on a small network a loop over the checks would cost more than the step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import mode
+from autograd.jit.program import Program, Result, Var
+from autograd.jit.trace import is_array_argument
+from autograd.jit.watch import HELPERS, Watch
+from autograd.tensor import Tensor, cut_off, hold
+
+MISS = object()  # the program does not fit this call, and has changed nothing
+
+_NOT_RECORDED = (
+    "it came out of a jit function, which keeps no graph. Call backward() inside that function, "
+    "or apply jit outermost, as in jit(grad(f))"
+)
+
+
+def _overlap(arrays: list[np.ndarray], others: list[np.ndarray]) -> bool:
+    return any(sum(np.may_share_memory(array, other) for other in others) > 1 for array in arrays)
+
+
+def _tensor(value: np.ndarray, node: Any, finished: bool, grad: Any) -> Tensor:
+    tensor = hold(value, None)
+    tensor.node, tensor.finished, tensor.stored_grad = node, finished, grad
+    return tensor
+
+
+class Entry:
+    def __init__(self, program: Program, step: Callable[..., Any], watch: Watch, args: Any, kwargs: Any) -> None:
+        self.program = program
+        self.held: dict[str, Any] = {"np": np, "MISS": MISS, "mode": mode, "step": step, **HELPERS}
+        self.reads: list[str] = []  # take the arguments apart, each line leaving on a mismatch
+        self.values: list[str] = []  # what `step` is called with
+        self.arguments = iter(program.arguments)
+        self.match(args, "args")
+        self.match(kwargs, "kwargs") if kwargs else self.require("not kwargs")
+        self.require(f"mode.recording is {mode.recording}")
+        for fact in watch.facts:
+            self.require(fact.test.format(self.hold(fact.holder), self.hold(fact.seen)))
+        for tensor in program.state.values():
+            self.require(f"{self.hold(tensor)}.node is {self.hold(tensor.node)}")
+        for tensor, old in program.old_grads:
+            self.require(f"{self.hold(tensor)}.stored_grad is {'not ' * bool(old)}None")
+            if old:
+                self.values.append(f"np.array({self.hold(tensor)}.stored_grad, order={_order(old)!r})")
+
+        lines = ["try:", *_indent(self.reads), "except (LookupError, AttributeError):", "    return MISS"]
+        lines += self.run()
+        exec("\n".join(["def enter(args, kwargs):", *_indent(lines)]), self.held)
+        self.enter: Callable[[Any, Any], Any] = self.held.pop("enter")
+
+    def hold(self, x: Any) -> str:
+        name = f"held{len(self.held)}"
+        self.held[name] = x
+        return name
+
+    def require(self, test: str) -> None:
+        self.reads.append(f"if not ({test}): return MISS")
+
+    def match(self, x: Any, place: str) -> None:
+        """Check that the argument at `place` is what `x` was, apart from the numbers in arrays."""
+        name = f"x{len(self.reads)}"
+        self.reads.append(f"{name} = {place}")
+        same_type = f"type({name}) is {self.hold(type(x))}"
+        if isinstance(x, dict | list | tuple):
+            size = f"list({name}) == {self.hold(list(x))}" if isinstance(x, dict) else f"len({name}) == {len(x)}"
+            self.require(f"{same_type} and {size}")
+            for key in x if isinstance(x, dict) else range(len(x)):
+                self.match(x[key], f"{name}[{self.hold(key)}]")
+        elif is_array_argument(x):
+            self.match_array(x, name, same_type, next(self.arguments))
+        elif isinstance(x, int | float | str | slice | range):
+            self.require(f"{name} is {self.hold(x)} or same_number({name}, {self.hold(x)})")
+        else:
+            self.require(f"{name} is {self.hold(x)}")
+
+    def match_array(self, x: Any, name: str, same_type: str, var: Var) -> None:
+        written = var in self.program.writes
+        self.require(same_type)
+        if isinstance(x, Tensor):
+            self.reads += [f"value = {name}.{'data' if written else 'peek()'}"]
+            self.require(f"{name}.node is None")
+            self.reads += [f"{name} = value"]
+            x = x.data if written else x.peek()
+        self.require(
+            f"{name}.shape == {x.shape} and {name}.strides == {x.strides} and {name}.dtype == {self.hold(x.dtype)}"
+        )
+        as_traced = isinstance(x, np.ndarray) and Var(x).layout == var.layout
+        if written:
+            self.require(f"{as_traced} and {name}.flags.writeable")
+        self.values.append(name if as_traced else f"np.array({name})")
+
+    def run(self) -> list[str]:
+        program, lines = self.program, []
+        if written := [
+            name for name, var in zip(self.values, program.arguments, strict=False) if var in program.writes
+        ]:
+            everything = [*self.values[: len(program.arguments)], *(self.hold(var.value) for var in program.state)]
+            lines.append(f"if {self.hold(_overlap)}([{', '.join(written)}], [{', '.join(everything)}]): return MISS")
+        draws = {id(step.args[0]): step.args[0] for step in program.instructions if step.kind == "draw"}
+        sources = [f"{self.hold(rng.bit_generator)}.state" for rng in draws.values()]
+        lines += [f"state{i} = {source}" for i, source in enumerate(sources)]
+        lines += [f"outputs = step({', '.join(self.values)})", "if outputs is None:"]
+        lines += _indent([*(f"{source} = state{i}" for i, source in enumerate(sources)), "return MISS"])
+
+        places = (f"outputs[{i}]" for i in range(len(program.outputs)))
+        built = {result: self.build(result, next(places), result.grad and next(places)) for result in program.results}
+        lines += [f"{self.hold(tensor)}.stored_grad = {var and next(places)}" for tensor, var in program.new_grads]
+        return [*lines, f"return {self.nest(program.returned, built)}"]
+
+    def build(self, result: Result, value: str, grad: Any) -> str:
+        if result.form != "tensor":
+            return value + {"array": "", "scalar": "[()]", "number": ".item()"}[result.form]
+        node = cut_off("jit", _NOT_RECORDED) if result.needs_gradient else None
+        value += "[()]" * isinstance(result.var.value, np.generic)
+        return f"{self.hold(_tensor)}({value}, {self.hold(node)}, {result.finished}, {grad})"
+
+    def nest(self, x: Any, built: dict[Result, str]) -> str:
+        if isinstance(x, dict):
+            return f"{{{', '.join(f'{self.hold(key)}: {self.nest(item, built)}' for key, item in x.items())}}}"
+        if isinstance(x, list | tuple):
+            items = "".join(f"{self.nest(item, built)}, " for item in x)
+            return f"{self.hold(getattr(x, '_make', type(x)))}(({items}))"
+        return built[x] if isinstance(x, Result) else self.hold(x)
+
+
+def _order(var: Var) -> str:
+    return "C" if var.value.flags.c_contiguous else "K"
+
+
+def _indent(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

@@ -1,0 +1,121 @@
+"""A traced function: a flat list of instructions over variables of fixed shape."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autograd import ops, randomness
+from autograd.tensor import Primitive, Tensor
+
+# The ops that a back end may know by name. A user's primitive can have any name, so it is not one.
+_MODULES = [randomness, *filter(inspect.ismodule, vars(ops).values())]
+_BUILT_IN = {op for module in _MODULES for op in vars(module).values() if isinstance(op, Primitive)}
+
+
+class JitError(RuntimeError):
+    """The function does something that compiled code could not repeat exactly."""
+
+
+@dataclass(eq=False)
+class Var:
+    """An array. Its `value` is the one it had while tracing, which gives its shape and layout."""
+
+    value: Any
+    source: str = "computed"  # or "argument", "state", "gradient" (a `.grad` from before), "constant"
+    name: str = ""
+    gradient_of: Var | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.value.dtype
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        strides = [stride for stride, size in zip(self.value.strides, self.shape, strict=True) if size > 1]
+        return self.shape, self.dtype, *strides
+
+
+@dataclass(eq=False)
+class Instruction:
+    """`out = op(*args, **kwargs)`. With no op it is a guard: `args[0]` must equal `args[1]`."""
+
+    op: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+    out: Any
+    phase: str
+
+    @property
+    def kind(self) -> str:
+        """What a back end may assume: "guard", the name of a known function, or "" for nothing."""
+        if self.op is None:
+            return "guard"
+        if self.op in _BUILT_IN and not isinstance(self.op.forward, np.ufunc):
+            return self.op.name
+        name = getattr(self.op.forward, "__name__", "")
+        return name if getattr(np, name, None) is self.op.forward else ""
+
+    @property
+    def is_ufunc(self) -> bool:
+        return bool(self.kind) and self.op is not None and isinstance(self.op.forward, np.ufunc) and self.op.elementwise
+
+    @property
+    def is_view(self) -> bool:
+        if self.kind == "index":
+            return ops.indexing.is_basic(tuple(self.args[1:]))
+        return self.kind in ("reshape", "transpose", "broadcast_to")
+
+    @property
+    def reads(self) -> list[Var]:
+        return [arg for arg in self.args if isinstance(arg, Var)]
+
+
+@dataclass(eq=False)
+class Result:
+    """A returned array, and what the caller gets it as."""
+
+    var: Var
+    form: str  # "tensor", "array", "scalar" (NumPy's) or "number" (Python's)
+    needs_gradient: bool = False
+    finished: bool = False
+    grad: Var | None = None
+
+
+@dataclass
+class Program:
+    arguments: list[Var] = field(default_factory=list)
+    state: dict[Var, Tensor] = field(default_factory=dict)  # each is read and written through its `.data`
+    old_grads: list[tuple[Tensor, Var | None]] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
+    writes: dict[Var, Var] = field(default_factory=dict)  # state or argument -> its new value
+    new_grads: list[tuple[Tensor, Var | None]] = field(default_factory=list)
+    returned: Any = None  # nested as the function's result, with a Result for each array
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def outputs(self) -> list[Var]:
+        """What is handed to the user, and so must be fresh on each call."""
+        found = [var for result in self.results for var in (result.var, result.grad)]
+        return [var for var in [*found, *(var for _, var in self.new_grads)] if var]
+
+    @property
+    def inputs(self) -> list[Var]:
+        """What comes in anew on each call."""
+        return [*self.arguments, *(var for _, var in self.old_grads if var)]
+
+    def variables(self) -> Iterator[Var]:
+        yield from self.inputs
+        for instruction in self.instructions:
+            yield from instruction.reads
+            if instruction.out:
+                yield instruction.out
+        yield from (*self.writes, *self.writes.values(), *self.outputs)

@@ -1,0 +1,85 @@
+"""Simplify: share repeated work and drop idle work, without changing a bit of any result.
+
+Constants need no folding here, because the tracer never notes an op whose inputs are all constant.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd.jit.program import Instruction, Program, Var
+
+
+def simplify(program: Program) -> None:
+    same: dict[Any, Any] = {}  # a variable -> an earlier one that equals it
+    seen: dict[Any, Any] = {}
+
+    def earliest(x: Any) -> Any:
+        if isinstance(x, Var) and x.source == "constant":
+            return seen.setdefault(fingerprint(x), x)
+        return same.get(x, x) if isinstance(x, Var) else x
+
+    kept = []
+    for step in program.instructions:
+        step.args = [earliest(arg) for arg in step.args]
+        key = step.op, tuple(x if isinstance(x, Var) else fingerprint(x) for x in step.args), fingerprint(step.kwargs)
+        if operand := _unchanged_operand(step):
+            same[step.out] = operand
+        elif key in seen and step.kind != "draw":
+            same[step.out] = seen[key]
+        else:
+            seen[key] = step.out
+            kept.append(step)
+            continue
+        if step.out and same[step.out].source == "computed":
+            twin = same[step.out]
+            twin.gradient_of = twin.gradient_of or (None if twin.name else step.out.gradient_of)
+            twin.name = twin.name or step.out.name
+
+    program.writes = {target: earliest(new) for target, new in program.writes.items() if earliest(new) is not target}
+    program.new_grads = [(tensor, earliest(var)) for tensor, var in program.new_grads]
+    for result in program.results:
+        result.var, result.grad = earliest(result.var), earliest(result.grad)
+
+    needed = {*program.outputs, *program.writes.values()}
+    program.instructions = []
+    for step in reversed(kept):
+        if step.out in needed or step.kind in ("guard", "draw"):
+            needed.update(step.reads)
+            program.instructions.append(step)
+    program.instructions.reverse()
+
+
+def _unchanged_operand(step: Instruction) -> Var | None:
+    """The operand that an op such as `x * 1` merely hands on."""
+    kind, args = step.kind, step.args
+    if kind in ("astype", "copy", "reshape", "broadcast_to", "positive") or (kind == "index" and args[1:] == [...]):
+        candidates = args[:1]
+    elif kind == "assign" and args[2:] == [...]:
+        candidates = args[1:2]
+    elif kind == "multiply":
+        candidates = [x for x, other in (args, args[::-1]) if _is_one(other)]
+    else:
+        return None
+    return next((x for x in candidates if isinstance(x, Var) and x.layout == step.out.layout), None)
+
+
+def _is_one(x: Any) -> bool:
+    return x.source == "constant" and bool(np.all(x.value == 1)) if isinstance(x, Var) else x == 1
+
+
+def fingerprint(x: Any) -> Any:
+    """Something hashable that is equal only for equal options or constants."""
+    if isinstance(x, Var):
+        return fingerprint(x.value)
+    if isinstance(x, np.ndarray | np.generic):
+        return x.shape, x.strides, x.dtype, x.tobytes()
+    if isinstance(x, dict):
+        return dict, fingerprint(list(x.items()))
+    if isinstance(x, list | tuple):
+        return type(x), *map(fingerprint, x)
+    if x is None or x is ... or isinstance(x, int | float | str | slice | np.dtype):
+        return type(x), repr(x)
+    return id(x)
