@@ -57,7 +57,7 @@ def gradcheck(f: Callable[..., Any], *arrays: Any, rtol: float = 1e-5, atol: flo
                 numeric, agree = _compare(ours, along, point[element], precision * abs(centre), rtol, atol)
                 for i in np.flatnonzero(~(agree & np.isfinite(centre))):
                     raise AssertionError(
-                        f"argument {k}, element {element}{_output_name(again, i)}: the rules give {ours[i]:.10g}, "
+                        f"argument {k}, element {element}{_output_name(again, int(i))}: the rules give {ours[i]:.10g}, "
                         f"finite differences give {numeric[i]:.10g} (at {point[element]:.10g}, where f is "
                         f"{centre[i]:.10g}). Mend the rule, or move off a kink or the edge of f's domain."
                     )

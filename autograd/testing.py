@@ -78,7 +78,7 @@ def check_op(f: Callable[..., Any], *operands: Any, order: int = 2) -> None:
     result = f(*tensors)
     _check_values(result, f(*[x.copy() for x in given]), given)
     floats = {k: x for k, x in enumerate(given) if x.dtype.kind == "f"}
-    if not floats:
+    if not floats or not leaves(result):
         return
 
     def of_floats(*values: Any) -> list[Any]:

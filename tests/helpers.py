@@ -1,0 +1,41 @@
+"""What several test files need."""
+
+import gc
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from autograd import Tensor
+
+
+def leaf(data, **options):
+    return Tensor(data, requires_grad=True, **options)
+
+
+def gradient(f, x):
+    """The gradient of `f(x).sum()`, through `backward`."""
+    x = leaf(x)
+    with np.errstate(all="ignore"):
+        f(x).sum().backward()
+    return x.grad
+
+
+class Memory:
+    """Counts the bytes allocated in a `with` block, in which the cycle collector is off."""
+
+    def __enter__(self):
+        gc.disable()
+        tracemalloc.start()
+        return self
+
+    def __exit__(self, *error):
+        self.kept, self.peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        gc.enable()
+
+
+def in_threads(*functions):
+    """Run the functions at the same time, and return their results."""
+    with ThreadPoolExecutor(len(functions)) as pool:
+        return [future.result() for future in [pool.submit(f) for f in functions]]

@@ -1,0 +1,418 @@
+"""Writes can't corrupt a graph, gradients can't leak away, `.grad` is the user's, and the unused sends back 0."""
+
+import copy
+import itertools
+import math
+
+import numpy as np
+import pytest
+from helpers import Memory, gradient, leaf
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nn
+from autograd import Tensor, grad, hessian, hvp, jacobian, jvp, no_grad
+
+# Large arrays share their snapshots, and small ones don't.
+both_sizes = pytest.mark.parametrize("size", [3, 5000])
+
+# Writes can't corrupt a graph
+
+
+def subtract_in_place(t):
+    with no_grad():
+        t -= np.ones(t.shape)
+
+
+def assign_unrecorded(t):
+    with no_grad():
+        t[1:] = 0
+
+
+def write_through_a_view(t):
+    with no_grad():
+        t[::-1].T[...] = 0
+
+
+def subtract_from_data(t):
+    t.data -= 1
+
+
+WRITES = {
+    "data[...] = a": lambda t: t.data.fill(0),
+    "data -= a": subtract_from_data,
+    "data = a": lambda t: setattr(t, "data", np.zeros(t.shape)),
+    "a view's data": lambda t: t.reshape(1, -1).data.fill(0),
+    "t -= a": subtract_in_place,
+    "t[i] = a": assign_unrecorded,
+    "view[i] = a": write_through_a_view,
+}
+
+
+@both_sizes
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("data_is_held", [False, True])
+def test_a_write_to_an_input_or_a_result_takes_effect_and_leaves_the_gradient(size, write, data_is_held):
+    start = np.linspace(1, 2, size)
+    x = leaf(start)
+    handles = [x.data] if data_is_held else []
+    y = np.exp(x * x)
+    handles += [y.data] if data_is_held else []
+    loss = np.sum(y * y[::-1][::-1])
+    for t in (x, y):
+        before = t.numpy()
+        WRITES[write](t)
+        assert (t.numpy() != before)[1:].all()
+    loss.backward()
+    assert_allclose(x.grad, 4 * start * np.exp(2 * start**2))
+    for handle, t in zip(handles, (x, y), strict=False):
+        assert_array_equal(handle, t.numpy())
+
+
+HANDLES = {
+    "data": lambda x: x.data,
+    "a slice of data": lambda x: x.data[::-1],
+    "a memoryview": lambda x: memoryview(x.data),
+    "numpy()": lambda x: x.numpy(),
+    "asarray": np.asarray,
+    "a view's data": lambda x: x[:].data,
+    "a detached twin's data": lambda x: x.detach().data,
+    "a copy's data": lambda x: copy.copy(x).data,
+    "a new Tensor's data": lambda x: Tensor(x).data,
+}
+
+
+@both_sizes
+@pytest.mark.parametrize("taken_before", [0, 1, 2])
+def test_no_pair_of_handles_reaches_a_graph(size, taken_before):
+    for pair in itertools.product(HANDLES, repeat=2):
+        x, w = Tensor(np.ones(size)), leaf(1.0)
+        handles = [HANDLES[name](x) for name in pair[:taken_before]]
+        loss = np.sum(w * x)
+        handles += [HANDLES[name](x) for name in pair[taken_before:]]
+        for handle in handles:
+            np.asarray(handle)[...] = 0
+        loss.backward()
+        assert w.grad == size, pair
+
+
+@both_sizes
+def test_a_twin_detached_before_data_was_read_does_not_reach_a_graph(size):
+    x, w = Tensor(np.ones(size)), leaf(1.0)
+    twin = x.detach()
+    handles = x.data, twin.data
+    loss = np.sum(w * x)
+    handles[1][...] = 0
+    loss.backward()
+    assert w.grad == size
+
+
+@both_sizes
+def test_a_write_to_the_source_array_or_a_raw_operand(size):
+    source, base, listed = np.full(size, 2.0), np.full((size, 2), 3.0), [5.0] * size
+    read_only = base[:, 0]
+    read_only.flags.writeable = False
+    x = leaf(source)
+    loss = np.sum(x * x) + read_only @ x + np.sum(x * listed)
+    source[:], base[:], listed[0] = 0, 0, 0
+    loss.backward()
+    assert_array_equal(x.grad, 4 + 3 + 5)
+    assert_array_equal(x.data, 2)
+
+
+@both_sizes
+def test_each_use_of_a_changing_raw_operand_sees_its_own_values(size):
+    x, buffer, loss = leaf(np.ones(size)), np.zeros(size), 0
+    for value in (1, 10, 100):
+        buffer[1] = value
+        loss = loss + buffer @ x
+    loss.backward()
+    assert x.grad[1] == 111
+
+
+@pytest.mark.parametrize("kind", [np.array, list, Tensor])
+@pytest.mark.parametrize(
+    ("index", "use", "expected"),
+    [
+        ([0, 0, 2], lambda x, i: x[i], [2, 0, 1]),
+        ([0, 0, 2], lambda x, i: x[None][0, i], [2, 0, 1]),
+        ([0, 0, 2], np.take, [2, 0, 1]),
+        ([False, True, True], lambda x, i: x[i], [0, 1, 1]),
+        ([False, True, True], lambda x, i: np.where(i, x, 0), [0, 1, 1]),
+    ],
+)
+def test_a_write_to_an_index(kind, index, use, expected):
+    x, index = leaf([1, 2, 3]), kind(index)
+    loss = use(x, index).sum()
+    index[0] = 1
+    loss.backward()
+    assert_array_equal(x.grad, expected)
+
+
+@pytest.mark.parametrize("optimizer", [nn.SGD, nn.Adam])
+def test_an_optimiser_step_between_forward_and_backward(optimizer):
+    p = nn.Parameter([1.0, 2.0])
+    loss = np.sum(p**3)
+    p.grad = np.ones(2)
+    optimizer([p], lr=0.5).step()
+    p.grad = None
+    loss.backward()
+    assert_allclose(p.data, [0.5, 1.5])
+    assert_allclose(p.grad, [3, 12])
+
+
+@pytest.mark.parametrize("style", ["data -=", "data[...] =", "no_grad", "held data"])
+def test_each_way_to_update_trains(style):
+    p = original = leaf([4.0, -8.0])
+    held = p.data if style == "held data" else None
+    for _ in range(2):
+        p.grad = None
+        np.sum(p * p).backward()
+        if style == "data -=":
+            p.data -= 0.25 * p.grad
+        elif style == "data[...] =":
+            p.data[...] = p.data - 0.25 * p.grad
+        elif style == "held data":
+            held -= 0.25 * p.grad
+        else:
+            with no_grad():
+                p -= 0.25 * p.grad
+    assert p is original and p.requires_grad
+    assert (p.tolist(), p.grad.tolist()) == ([1, -2], [4, -8])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda raw, x, h: raw @ h,
+        lambda raw, x, h: raw.T @ h,
+        lambda raw, x, h: x.data @ h,
+        lambda raw, x, h: x @ h + x.data[0, 0],
+        lambda raw, x, h: x.T @ h + x.data.sum(),
+    ],
+)
+def test_an_unchanged_array_is_stored_once(step):
+    raw = np.eye(400)
+    raw[0, 1] = np.nan
+    x, h = leaf(raw), leaf(np.ones(400))
+    with Memory() as memory:
+        for _ in range(20):
+            h = step(raw, x, h)
+    assert memory.peak < 2 * raw.nbytes
+
+
+# Gradients can't leak away
+
+
+def assign_to_array(t, index):
+    np.zeros(2)[index] = t[index]
+
+
+def add_to_array(t):
+    array = np.zeros(2)
+    array += t
+
+
+@pytest.mark.parametrize("computed", [False, True])
+@pytest.mark.parametrize(
+    ("leak", "named"),
+    [
+        (np.asarray, r"np\.stack"),
+        (lambda t: np.array([t, t]), r"np\.stack"),
+        (lambda t: np.array([t[0], t[1]], dtype=object), r"np\.stack"),
+        (lambda t: Tensor([t, t]), r"np\.stack"),
+        (lambda t: t * [t[0], t[1]], r"np\.stack"),
+        (lambda t: np.float64(t[0]), r"\.item\(\)"),
+        (lambda t: float(t[0]), r"\.item\(\)"),
+        (lambda t: math.exp(t[0]), r"np\.exp"),
+        (lambda t: assign_to_array(t, slice(None)), "zeros_like"),
+        (add_to_array, "zeros_like"),
+        (lambda t: np.exp(t, out=np.zeros(2)), "out="),
+        (lambda t: np.copyto(np.zeros(2), t), r"np\.copyto"),
+        (lambda t: np.add.at(np.zeros(2), [0, 0], t), r"np\.add\.at"),
+        (np.fft.fft, r"np\.fft\.fft.*primitive"),
+        (np.spacing, r"np\.spacing.*primitive"),
+        (lambda t: np.sum(t, out=np.zeros(())), r"np\.sum with out=.*primitive"),
+        (lambda t: np.exp(t, where=[True, False]), r"np\.exp with where=.*primitive"),
+        (lambda t: Tensor([1, 2]).fill(t[0]), "dtype=float"),
+    ],
+)
+def test_a_leak_raises_and_names_the_fix(leak, named, computed):
+    t = leaf([1, 2])
+    with pytest.raises(TypeError, match=named):
+        leak(t * 2 if computed else t)
+
+
+def test_an_element_of_an_array_refuses_a_tensor():
+    with pytest.raises((TypeError, ValueError)) as caught:  # NumPy puts its own error in front of ours
+        assign_to_array(leaf([1, 2]), 0)
+    assert "zeros_like" in str(caught.value.__cause__ or caught.value)
+
+
+def test_a_view_of_a_constant_stops_converting_once_its_base_needs_a_gradient():
+    for convert in (np.asarray, Tensor):
+        base = Tensor([0.0, 0.0])
+        view = base[:1]
+        base[0] = leaf(1.0)
+        with pytest.raises(TypeError, match="lose the gradient"):
+            convert(view)
+
+
+def test_constants_convert_freely():
+    t = leaf([1, 2]).detach()
+    assert np.array([t, t]).tolist() == [[1, 2], [1, 2]]
+    assert math.exp(t[0]) == math.e
+    assert_allclose(np.fft.fft(t), [3, -1])
+
+
+def test_float_works_under_no_grad_and_after_backward():
+    x = leaf(3.0)
+    loss, other = x * x, x * 2
+    with no_grad():
+        assert float(loss) == 9
+    loss.backward()
+    assert float(loss) == 9
+    for unfinished in (x, other, loss * 2):
+        with pytest.raises(TypeError, match="item"):
+            float(unfinished)
+
+
+def test_printing_formats_and_comparisons_always_work():
+    loss, row = leaf(1.5) * 2, leaf([1, 2])
+    assert f"{loss:.2f} {loss:>6.1e} {row:.1f}" == "3.00 3.0e+00 [1.0, 2.0]"
+    assert str(loss) == f"{loss}" == repr(loss)
+    assert loss > 2 and np.float64(2) < loss and loss == 3 and loss != row[0] and max(row) == 2 and 2 in row
+    assert type(row > 1) is np.ndarray and (np.ones(2) < row).tolist() == [False, True]
+    assert not np.any(row == None) and not np.any(row == "text")  # noqa: E711
+
+
+# .grad is the user's
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(), (1,), (0, 2), (2, 3)])
+@pytest.mark.parametrize(
+    "f",
+    [lambda x, y: x + y, lambda x, y: (x + y).T.sum(), lambda x, y: np.stack([x, y]), lambda x, y: x * np.ones(1) + y],
+)
+def test_grad_has_the_shape_and_dtype_is_writable_and_shares_nothing(dtype, shape, f):
+    x, y = leaf(np.ones(shape, dtype)), leaf(np.ones(shape, dtype))
+    out = f(x, y)
+    seed = np.ones(out.shape, out.dtype)
+    for passes in (1, 2):
+        out.backward(seed)
+        for t in (x, y, out):
+            assert type(t.grad) is np.ndarray and t.grad.flags.writeable
+            assert (t.grad.shape, t.grad.dtype) == (t.shape, t.dtype)
+        assert_array_equal(x.grad, passes)
+        arrays = [x.grad, y.grad, out.grad, seed, x.data, y.data, out.data]
+        assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))
+
+
+def test_leaves_accumulate_onto_what_the_user_left():
+    x, mine = leaf([1, 2]), np.array([10.0, 20.0])
+    assert x.grad is None
+    x.grad = mine
+    x.sum().backward()
+    x.grad *= 2
+    x.grad[0] = 0
+    (x * x).sum().backward()
+    assert (x.grad.tolist(), mine.tolist()) == ([2, 46], [10, 20])
+
+
+def test_a_held_intermediate_gets_its_grad_and_a_constant_gets_none():
+    x, constant = leaf([1, 2]), Tensor([3.0, 3.0])
+    hidden = x * constant
+    part = hidden[1:]
+    loss = hidden.sum() + (part * part).sum()
+    loss.backward()
+    assert (hidden.grad.tolist(), part.grad.tolist(), loss.grad, constant.grad) == ([1, 13], [12], 1, None)
+
+
+# What isn't used contributes nothing
+
+
+def overwritten(x):
+    y = np.sqrt(x)
+    y[x <= 0] = 0
+    return y
+
+
+MASKED_ROOTS = {
+    "where": lambda x: np.where(x > 0, np.sqrt(x), 0),
+    "where, other branch": lambda x: np.where(x <= 0, 0, np.exp(np.log(x) / 2)),
+    "mask": lambda x: np.sqrt(x)[x > 0],
+    "slice": lambda x: (x**0.5)[2:],
+    "integer": lambda x: (x / np.sqrt(x))[2],
+    "list": lambda x: np.sqrt(x)[[2]],
+    "two uses": lambda x: (lambda y: y[2] / 2 + y[-1] / 2)(np.sqrt(x)),
+    "moved about": lambda x: np.stack([np.log(x), np.sqrt(x)]).T.reshape(-1)[5],
+    "broadcast": lambda x: (np.sqrt(x) * np.ones((2, 1)))[0, 2],
+    "overwritten": overwritten,
+    "maximum first": lambda x: np.sqrt(np.maximum(x - 1e-300, 0)),
+}
+
+
+@pytest.mark.parametrize("name", MASKED_ROOTS)
+@np.errstate(all="ignore")
+def test_unused_elements_send_back_exactly_zero_to_any_order(name):
+    def f(x):
+        return MASKED_ROOTS[name](x).sum()
+
+    x, ones = np.array([-1.0, 0.0, 4.0]), np.ones(3)
+    assert_allclose(gradient(f, x), [0, 0, 1 / 4])
+    assert_allclose(grad(f)(x), [0, 0, 1 / 4])
+    assert_allclose(jvp(f, (x,), (ones,))[1], 1 / 4)
+    assert_allclose(hvp(f, x, ones), [0, 0, -1 / 32])
+    assert_allclose(hessian(f)(x), np.diag([0, 0, -1 / 32]))
+
+
+@pytest.mark.parametrize("missing", [np.nan, np.inf])
+def test_masked_missing_targets(missing):
+    inputs, targets = np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([1, missing])
+    known = np.isfinite(targets)
+    assert_array_equal(gradient(lambda w: ((inputs @ w - targets) ** 2)[known], [1, 1]), [4, 8])
+    assert_array_equal(gradient(lambda w: np.where(known, (inputs @ w - targets) ** 2, 0), [1, 1]), [4, 8])
+    assert_array_equal(gradient(lambda scale: np.where(known, scale * targets, 0), 2), 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@np.errstate(all="ignore")
+def test_an_overflowed_exp_passes_zero_on(dtype):
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x))
+
+    assert_array_equal(gradient(sigmoid, np.array([-800, 0, 800], dtype)), [0, 0.25, 0])
+    assert grad(grad(sigmoid))(dtype(-800)) == 0
+    assert gradient(np.exp, dtype(800)) == np.inf
+
+
+@np.errstate(all="ignore")
+def test_a_true_zero_times_infinity_stays_nan():
+    assert np.isnan(gradient(lambda x: np.cos(np.sqrt(x)), 0))
+    assert_array_equal(gradient(lambda x: np.cos(np.sqrt(x))[:1], [0, 0]), [np.nan, 0])
+    assert np.isnan(gradient(lambda x: np.sqrt(x)[0] + np.sqrt(x), [1, -1])[1])
+    assert np.isnan(gradient(lambda w: (np.array([[1.0], [np.nan]]) @ w)[0], [1])).all()
+    assert_array_equal(jacobian(np.sqrt)(np.array([0.0, 4.0])), [[np.inf, 0], [0, 0.25]])
+
+
+def test_a_gradient_that_happens_to_be_zero_still_has_a_slope():
+    assert hessian(lambda x: (3 * x - 3) ** 2)(1.0) == 18
+    assert hessian(lambda x: np.where(x > 0, np.exp(x - 1) - 1, 0) ** 2)(1.0) == 2
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [
+        (np.abs, [-1, 0, 1], [-1, 0, 1]),
+        (nn.relu, [-1, 0, 1], [0, 0, 1]),
+        (lambda x: np.maximum(x, 0), [-1, 0, 1], [0, 0.5, 1]),
+        (lambda x: np.minimum(x, x), [1], [1]),
+        (np.max, [2, 1, 2], [0.5, 0, 0.5]),
+        (lambda x: x.min(axis=-1), [[1, 1], [1, 2]], [[0.5, 0.5], [1, 0]]),
+        (lambda x: np.clip(x, 0, 1), [-1, 0, 1, 2], [0, 1, 1, 0]),
+        (np.linalg.norm, [0, 0], [0, 0]),
+        (np.std, [3, 3], [0, 0]),
+    ],
+)
+def test_kinks(f, x, expected):
+    assert_array_equal(gradient(f, x), expected)
