@@ -2,6 +2,7 @@
 
 from nn.activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
 from nn.checkpoints import load, save
+from nn.diagnosis import Diagnosis, Finding, diagnose
 from nn.history import History
 from nn.images import Conv2d, MaxPool2d
 from nn.layers import (
@@ -33,8 +34,10 @@ __all__ = [
     "AdamW",
     "BatchNorm",
     "Conv2d",
+    "Diagnosis",
     "Dropout",
     "Embedding",
+    "Finding",
     "Flatten",
     "History",
     "LayerNorm",
@@ -54,6 +57,7 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "clip_grad_norm",
     "cross_entropy",
+    "diagnose",
     "fit",
     "gelu",
     "leaky_relu",

@@ -41,9 +41,13 @@ def evaluating(model: Module) -> Iterator[None]:
             rng.bit_generator.state = state
 
 
+def dtype_of(model: Module) -> np.dtype[Any]:
+    return next((p.dtype for p in model.parameters() if p.dtype.kind == "f"), np.dtype(float))
+
+
 def as_rows(model: Module, X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
     """Finite arrays of one length, in the model's dtype. Labels, and inputs used as indices, stay integers."""
-    dtype = next((p.dtype for p in model.parameters() if p.dtype.kind == "f"), np.dtype(float))
+    dtype = dtype_of(model)
     X, y = _numbers(X, names[0], dtype), _numbers(y, names[1], dtype)
     if len(X) != len(y):
         raise ValueError(
@@ -78,6 +82,7 @@ def _numbers(data: Any, name: str, dtype: np.dtype[Any]) -> np.ndarray:
         what = f"is empty, with shape {array.shape}" if array.ndim else f"is a {type(data).__name__}"
         raise ValueError(f"{name} {what}. Give a dense array, a list or a data frame, with one sample a row.")
     if array.dtype.kind not in "fiub":
+        array = np.array(data, object) if array.dtype.kind == "U" else array  # or one word makes text of every number
         for place, value in np.ndenumerate(array):
             if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or array.dtype.kind == "m":
                 fix = "Fill in missing values, and number the categories with np.unique(..., return_inverse=True)."

@@ -204,7 +204,8 @@ class MaxPool2d(Module):
         if self.stride == self.kernel_size:  # the windows tile the image, so a reshape finds them
             if x.shape[1:3] != (rows * height, columns * width):
                 x = x[:, : rows * height, : columns * width]
-            greatest = x.reshape(C, rows, height, columns, width, N).max((2, 4))
+            tiles = x.reshape(C, rows, height, columns, width, N)
+            greatest = _packed(tiles.transpose(2, 4, 0, 1, 3, 5)).max((0, 1))
         else:
             corners = itertools.product(range(height), range(width))
             shifts = [x[:, _every(i, rows, self.stride[0]), _every(j, columns, self.stride[1])] for i, j in corners]

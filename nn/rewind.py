@@ -31,6 +31,9 @@ class Rewinder:
         states = [rng.bit_generator.state for rng in self.generators]
         return [tensor.detach() for tensor in self.tensors], self.optimizer.state_dict(), states
 
+    def has_stepped(self) -> bool:
+        return bool(self.kept[1])
+
     def weights_are_finite(self) -> bool:
         return all(np.isfinite(p.detach()).all() for p in self.optimizer.params)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from nn.data import Loss, as_rows, check_labels, evaluating, in_mode
+from nn.data import Loss, as_rows, check_labels, dtype_of, evaluating, in_mode
 from nn.history import History
 from nn.layers import Seed, check_sizes
 from nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
@@ -68,7 +69,8 @@ def fit(
 
     history, spans, rewinder = History(), _spans(model, len(X), batch_size), Rewinder(model, optimizer, step_on)
     rng = np.random.default_rng(rng) if batch_size else None
-    with in_mode(model, True), np.errstate(all="ignore"), _bar(progress, epochs * len(spans), history) as tick:
+    bar = _bar(progress, epochs * len(spans), history)
+    with in_mode(model, True), np.errstate(all="ignore"), bar as tick, _deferred_ctrl_c() as pressed:
         try:
             for epoch in range(epochs):
                 order, mean = rng.permutation(len(X)) if rng else None, 0.0
@@ -77,6 +79,9 @@ def fit(
                 for start, end in spans:
                     mean += rewinder.advance(None if order is None else order[start:end]) * ((end - start) / len(X))
                     tick()
+                    if pressed:
+                        optimizer.zero_grad()
+                        raise KeyboardInterrupt
                 if epoch == epochs - 1 and not rewinder.weights_are_finite():
                     raise FloatingPointError("a weight stopped being finite")
                 if validation is not None:
@@ -85,11 +90,17 @@ def fit(
                     history.val_loss.append(held_out)
                 history.loss.append(mean)
         except FloatingPointError as error:
-            history.stopped = _recover(rewinder, lambda: score(X, y), f"Stopped in epoch {len(history.loss)}: {error}.")
+            largest = float(np.finfo(dtype_of(model)).max) / y.size  # so that one sum of it all is finite
+            outcome = _recover(rewinder, lambda: abs(score(X, y)) < largest)
+            history.stopped = f"Stopped in epoch {len(history.loss)}: {error}. {outcome}"
         except KeyboardInterrupt:
             if any(p.grad is not None for p in optimizer.params):  # the update may have begun
                 rewinder.undo(0)
             history.stopped = f"Interrupted in epoch {len(history.loss)}. The model holds a whole step's weights."
+        except Exception:
+            if not rewinder.has_stepped():  # a refused first batch leaves no trace in the running statistics
+                rewinder.undo(0)
+            raise
     if history.stopped:
         del history.val_loss[len(history.loss) :]
         optimizer.zero_grad()
@@ -121,18 +132,41 @@ def _spans(model: Module, rows: int, batch_size: int | None) -> list[tuple[int, 
     return list(itertools.pairwise([*starts, rows]))
 
 
-def _recover(rewinder: Rewinder, score: Callable[[], float], what: str) -> str:
-    """Go back until the loss over all the data is finite, and say what happened."""
-    if not rewinder.kept[1]:
+def _recover(rewinder: Rewinder, loss_is_finite: Callable[[], bool]) -> str:
+    """Go back until the loss over all the data is finite, and say what to do next."""
+    if not rewinder.has_stepped():
         rewinder.undo(0)
-        return f"{what} That was before any update: check the model and the loss with `with autograd.debug():`."
+        return "That was before any update: check the model and the loss with `with autograd.debug():`."
     steps = 1
-    while rewinder.undo(steps) and not (rewinder.weights_are_finite() and math.isfinite(score())):
+    while rewinder.undo(steps) and not (rewinder.weights_are_finite() and loss_is_finite()):
         steps *= 2
     return (
-        f"{what} The model keeps its last good weights. The usual cause is a learning rate that is too high: "
+        "The model keeps its last good weights. The usual cause is a learning rate that is too high: "
         f"divide it ({rewinder.optimizer.lr:g}) by 3 to 10, or standardise the inputs."
     )
+
+
+@contextlib.contextmanager
+def _deferred_ctrl_c() -> Iterator[list[int]]:
+    """Note a first Ctrl-C in the list that this gives, so that the step can finish. A second one interrupts."""
+    import signal
+
+    pressed: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield pressed  # Ctrl-C is someone else's to handle
+        return
+
+    def note(number: int, frame: Any) -> None:
+        if pressed:
+            raise KeyboardInterrupt
+        pressed.append(number)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextlib.contextmanager
