@@ -1,0 +1,107 @@
+"""The messages of `debug`: the op, the user's line, the element, its inputs and the usual cure."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.graph import Array
+from autograd.tensor import Primitive
+from autograd.viz.numerals import summary
+from autograd.viz.sources import Source
+
+_CURES = {
+    "log log2 log10 log1p": "Keep the input in range, as in np.log(np.maximum(x, 1e-12)). For the log of a "
+    "probability, use nn.log_softmax or a loss that takes logits.",
+    "sqrt": "sqrt needs x >= 0, and its slope at 0 is infinite. Use np.sqrt(x + 1e-12), or np.linalg.norm.",
+    "power": "A fractional power needs a positive base, a negative power a nonzero one, and a large one may "
+    "overflow. Add a small number to the base, or scale it down.",
+    "divide reciprocal": "Keep the denominator away from 0, as in x / (y + 1e-12).",
+    "exp exp2 expm1 sinh cosh": "Subtract the largest input first, or use nn.softmax, nn.logsumexp or nn.softplus. "
+    "If the inputs grew during training, lower the learning rate.",
+    "arcsin arccos arctanh": "Keep the input inside (-1, 1), as in np.clip(x, -1 + 1e-7, 1 - 1e-7).",
+    "softmax log_softmax logsumexp": "Leave at least one finite entry in each row, or mask with -1e9, not -inf.",
+}
+CURES = {name: cure for names, cure in _CURES.items() for name in names.split()}
+OVERFLOW = "If the numbers grew too large, lower the learning rate, standardise the inputs or clip the gradients."
+ARITHMETIC = "0 * inf and inf - inf are NaN. Select with np.where(keep, x, 0) before the value enters this op."
+BAD_INPUT = (
+    "Mend the data (np.isfinite finds such entries, np.nan_to_num replaces them), or leave them out with "
+    "np.where. If this is a parameter, an earlier update diverged: lower the learning rate."
+)
+
+
+class Call(NamedTuple):
+    op: Primitive
+    args: list[Any]
+    kwargs: dict[str, Any]
+    out: Array
+    source: Source | None
+    names: dict[Any, str]
+
+    def argument(self, i: int) -> str:
+        return f"input {i} ({self.names[i]})" if i in self.names else f"input {i}"
+
+
+def not_finite(x: Array) -> Array:
+    return ~np.isfinite(x)
+
+
+def is_bad(x: Any) -> bool:
+    is_float = isinstance(x, float) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f")
+    return is_float and not np.isfinite(x).all()
+
+
+def forward_fault(call: Call, elements: Array) -> FloatingPointError:
+    place = _first(elements)
+    headline = f"{call.op.name} gave {_element(call.out, place)} in the forward pass"
+    return _fault(headline, call, _inputs(call, place), _cure(call))
+
+
+def input_fault(call: Call, i: int, elements: Array) -> FloatingPointError:
+    headline = f"{call.op.name} was given {_element(call.args[i], _first(elements))} of {call.argument(i)}"
+    return _fault(headline, call, _inputs(call, None), BAD_INPUT)
+
+
+def backward_fault(call: Call, i: int, g: Array, sent: Array) -> FloatingPointError:
+    place = _first(not_finite(sent))
+    headline = f"the gradient of {call.op.name} for {call.argument(i)} is {_element(sent, place)} in the backward pass"
+    at = place if np.shape(sent) == np.shape(call.out) else None
+    return _fault(headline, call, [*_inputs(call, at), f"incoming gradient{_described(g, call, at)}"], _cure(call))
+
+
+def _fault(headline: str, call: Call, inputs: list[str], cure: str) -> FloatingPointError:
+    where = ["(The op ran outside debug(): move the forward pass inside to see its line.)"]
+    if call.source:
+        where = [f'File "{call.source.file}", line {call.source.line}', f"  {call.source.code}"]
+    return FloatingPointError("\n  ".join([f"{headline}.", *filter(str.strip, where), *inputs, f"Cure: {cure}"]))
+
+
+def _cure(call: Call) -> str:
+    if any(map(is_bad, call.args)) and "softmax" not in call.op.name:
+        return ARITHMETIC
+    return CURES.get(call.op.name, f"Check that {call.op.name} and its slope are defined at these inputs. {OVERFLOW}")
+
+
+def _first(elements: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(elements), np.shape(elements))))
+
+
+def _element(array: Array, place: tuple[int, ...]) -> str:
+    return f"{np.asarray(array)[place]}" + (f" at element {list(place)}" if place else "")
+
+
+def _inputs(call: Call, place: tuple[int, ...] | None) -> list[str]:
+    numeric = [(i, x) for i, x in enumerate(call.args) if isinstance(x, int | float | np.ndarray | np.generic)]
+    return [call.argument(i) + _described(x, call, place) for i, x in numeric[:6]]
+
+
+def _described(x: Array, call: Call, place: tuple[int, ...] | None) -> str:
+    x = np.asarray(x)
+    if x.ndim == 0:
+        return f" = {x}"
+    if call.op.elementwise and place is not None:
+        return f" = {np.broadcast_to(x, call.out.shape)[place]} there"
+    first = f"; first {_element(x, _first(not_finite(x)))}" if is_bad(x) else ""
+    return f", of shape {x.shape}: {', '.join(summary(x))}{first}"

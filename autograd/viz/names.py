@@ -1,0 +1,143 @@
+"""What to call things: the user's variables, the paths of modules, and short names for the rest."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.graph import Block, Node
+from autograd.tensor import Tensor
+
+LARGEST_CONTAINER = 1000
+ACTIVATIONS = "tanh sigmoid relu leaky_relu gelu softplus softmax".split()
+LETTERS = {"linear": "z", "log_softmax": "logp", **dict.fromkeys(ACTIVATIONS, "a")}  # as textbooks have them
+
+
+class Box(NamedTuple):
+    """One call of a module."""
+
+    number: int
+    path: str
+    kind: str
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def gradient_of(name: str) -> str:
+    return f"d{name}" if name.partition("[")[0].isidentifier() else f"d({name})"
+
+
+def variables(frame: FrameType | None) -> list[tuple[str, Any]]:
+    """What the code in `frame`, and its callers in the same file, can see. The best names come first."""
+    found: list[tuple[str, Any]] = []
+    module = frame.f_globals if frame else {}
+    while frame and frame.f_globals is module:
+        seen = frame.f_locals
+        found += seen.items()
+        # Before Python 3.13 this is a copy that the frame keeps, and it would keep deleted graphs alive.
+        is_copy = type(seen) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+        if is_copy and frame.f_trace is None and sys.getrefcount(seen) == 3:
+            seen.clear()
+        frame = frame.f_back
+    found = [(name, x) for name, x in [*found, *module.items()] if name.isidentifier() and name[0] != "_"]
+    inner = [member for name, x in found for member in _members(name, x)]
+    return [(name, x) for name, x in found + inner if isinstance(x, Tensor | Block) or type(x) is np.ndarray]
+
+
+def _members(name: str, x: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(x, list | tuple | dict) and len(x) > LARGEST_CONTAINER:
+        return
+    if isinstance(x, list | tuple):
+        yield from ((f"{name}[{i}]", item) for i, item in enumerate(x))
+    elif isinstance(x, dict):
+        yield from ((key, item) for key, item in x.items() if isinstance(key, str) and key)
+    elif not isinstance(x, type | ModuleType) and type(x).__dictoffset__:
+        yield from ((f"{name}.{key}", item) for key, item in vars(x).items())
+
+
+def content(array: Any) -> tuple[Any, ...]:
+    """Graphs keep copies of plain arrays, so those are recognised by their numbers."""
+    return array.shape, hash(array.astype(float).tobytes())
+
+
+class Namer:
+    """Finds names, and gives each out once."""
+
+    def __init__(self, visible: list[tuple[str, Any]], nodes: list[Node]) -> None:
+        self.of_node: dict[Node, str] = {}
+        self.of_object: dict[int, str] = {}
+        self.owned: set[Node] = set()  # the parameters of modules
+        self._arrays: dict[Any, list[tuple[str, Any]]] = {}
+        self._contents: dict[Any, str] = {}
+        self._boxes: dict[int, tuple[Box, ...]] = {id(None): ()}
+        self._taken: set[str] = set()
+        self._counts: Counter[str] = Counter()
+        blocks = {id(x): name for name, x in reversed(visible) if isinstance(x, Block)}
+        outermost = {id(block): block for node in nodes for block in _running(node.scope)[:1]}
+        for key, block in outermost.items():
+            self._learn_module(block, blocks.get(key, type(block).__name__.lower()), len(outermost) > 1)
+        for name, x in visible:
+            self._learn(name, x)
+
+    def _learn_module(self, block: Any, name: str, one_of_many: bool) -> None:
+        self.of_object.setdefault(id(block), name)
+        members = getattr(block, "named_members", None) or getattr(block, "named_parameters", list)
+        for path, x in members():
+            self._learn(f"{name}.{path}" if one_of_many or path[:1].isdigit() else path, x)
+            if isinstance(x, Tensor) and x.node:
+                self.owned.add(x.node)
+
+    def _learn(self, name: str, x: Any) -> None:
+        if isinstance(x, Tensor) and x.node:
+            self.of_node.setdefault(x.node, name)
+            return
+        x = x.peek() if isinstance(x, Tensor) else x
+        self.of_object.setdefault(id(x), name)
+        if isinstance(x, np.ndarray) and x.dtype.kind in "fiub":
+            self._arrays.setdefault(x.shape, []).append((name, x))
+
+    def of_array(self, array: np.ndarray) -> str | None:
+        for name, x in self._arrays.pop(array.shape, ()):
+            self._contents.setdefault(content(x), name)
+        return self.of_object.get(id(array)) or self._contents.get(content(array))
+
+    def boxes(self, scope: Any) -> tuple[Box, ...]:
+        """The calls of modules that were running, outermost first."""
+        if id(scope) not in self._boxes:
+            block, boxes = scope[0](), self.boxes(scope[1])
+            if block is not None:
+                path = printable(self.of_object.get(id(block), ""))
+                boxes += (Box(len(self._boxes), path, printable(type(block).__name__)),)
+            self._boxes[id(scope)] = boxes
+        return self._boxes[id(scope)]
+
+    def claim(self, name: str) -> str:
+        """`name`, with a number if it is taken."""
+        name = printable(name)
+        if name in self._taken:
+            self._counts.setdefault(f"{name}_", 1)
+            return self.invent(f"{name}_")
+        self._taken.add(name)
+        return name
+
+    def invent(self, stem: str) -> str:
+        while True:
+            self._counts[stem] += 1
+            if (name := f"{stem}{self._counts[stem]}") not in self._taken:
+                return self.claim(name)
+
+
+def _running(scope: Any) -> list[Block]:
+    blocks = []
+    while scope:
+        block, scope = scope
+        blocks.append(block())
+    return [block for block in reversed(blocks) if block is not None]

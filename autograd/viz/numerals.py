@@ -1,0 +1,68 @@
+"""Arrays as text: the numbers when they are few, a summary when they are many."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+MOST_ROWS = MOST_COLUMNS = 8
+
+
+def number(x: Any, decimals: int = 5) -> str:
+    x = float(x)
+    if not math.isfinite(x):
+        return "NaN" if math.isnan(x) else str(x)
+    if x.is_integer() and abs(x) < 1e6:
+        return str(int(x))
+    return f"{x:.{decimals}f}" if 10 ** (2 - decimals) <= abs(x) < 1e4 else f"{x:.{decimals - 2}e}"
+
+
+def size_of(array: Any) -> float:
+    """The largest magnitude: NaN if there is one."""
+    return float(np.max(np.abs(array, dtype=float), initial=0))
+
+
+def as_matrix(array: Any) -> np.ndarray:
+    array = np.atleast_1d(array).astype(float, copy=False)
+    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
+
+
+def is_small(array: Any) -> bool:
+    rows, columns = math.prod(array.shape[:-1]), math.prod(array.shape[-1:])
+    return 0 < rows <= MOST_ROWS and 0 < columns <= MOST_COLUMNS
+
+
+def table(array: Any) -> tuple[list[list[str]], str]:
+    """A small array's numbers with their points in line, and the power of ten that was taken out."""
+    matrix = as_matrix(array)
+    finite = matrix[np.isfinite(matrix)]
+    largest = size_of(finite)
+    if matrix.size == 1 or (largest < 1e6 and np.all(finite == np.round(finite))):
+        return [[number(x) for x in row] for row in matrix], ""
+    power = math.floor(math.log10(largest))
+    if abs(power) > 300 or (power > 0 and np.any(np.abs(finite[finite != 0]) < largest * 1e-4)):
+        return [[number(x, 3) for x in row] for row in matrix], ""  # one scale would hide the small ones
+    taken = 0 if -2 <= power <= 2 else power
+    decimals = 4 - max(power - taken, 0)
+    rows = [[f"{x:.{decimals}f}" if x and math.isfinite(x) else number(x) for x in row] for row in matrix / 10.0**taken]
+    return rows, f"× 1e{taken}" if taken else ""
+
+
+@np.errstate(all="ignore")
+def summary(array: Any) -> list[str]:
+    if array is None:
+        return ["not kept"]
+    if array.size == 1:
+        return [number(array.item())]
+    if not array.any():
+        return ["all 0" if array.size else "empty"]
+    finite = array[np.isfinite(array)].astype(float, copy=False)
+    lines = []
+    if finite.size:
+        lines = [f"{number(finite.min(), 4)} to {number(finite.max(), 4)}", f"mean {number(finite.mean(), 4)}"]
+    counts = {"NaN": np.isnan(array).sum(), "inf": np.isinf(array).sum()}
+    lines += [f"{count:,} {what}" for what, count in counts.items() if count]
+    zeros = 100 * np.sum(array == 0) // array.size
+    return [*lines, f"{zeros}% zero"] if zeros else lines

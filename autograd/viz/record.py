@@ -1,0 +1,260 @@
+"""The record of a backward pass: its values, and the steps that the engine took between them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from autograd.backward import Patch, Usage, sweep
+from autograd.graph import Array, Node, ancestors, switch
+from autograd.ops.indexing import SMALL, blank
+from autograd.tensor import Primitive
+from autograd.viz.formulas import Formula, call, literal, symbol, trace
+from autograd.viz.names import LETTERS, Box, Namer, content, gradient_of, printable
+from autograd.viz.sources import SOURCES
+
+# A loop that fills an array has a gradient of the whole array at each turn. Keep only this much of those.
+FILLING_BYTES = 32 << 20
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """An array of the forward pass. It points only at older ones, and never at the graph."""
+
+    kind: str  # "parameter", "data" or "intermediate"
+    array: Any
+    name: str = ""
+    gradient: Any = None
+    gradient_name: str = ""
+    contributions: int = 0  # how many steps send it a gradient
+    op: Primitive | None = None
+    args: list[Any] = field(default_factory=list)
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[int, Value] = field(default_factory=dict)  # by position; other arguments are plain numbers
+    boxes: tuple[Box, ...] = ()
+    line: str = ""
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name} {self.shape}>"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def data(self) -> Any:
+        """The numbers that the forward pass saw, or None if the graph did not keep them."""
+        return None if _is_blank(self.array, self.op) else self.array
+
+    @cached_property
+    def _operands(self) -> list[tuple[Any, Formula | None]]:
+        return [(x, symbol(self.inputs[i].name) if i in self.inputs else None) for i, x in enumerate(self.args)]
+
+    @cached_property
+    def definition(self) -> str:
+        """How the forward pass made it, such as `z1 = X @ W1`."""
+        if self.op is None:
+            return self.name
+        formula = call(self.op.name, [formula or literal(x) for x, formula in self._operands], self.kwargs)
+        if self.op.inline and len(self.args) > 1:  # a fused op, whose name alone would hide the arithmetic
+            inside = trace(self.op.forward, self._operands, self.kwargs)
+            if inside and len(inside[0].text) <= len(formula.text) + 8:
+                formula = inside[0]
+        return printable(f"{self.name} = {formula.text}")
+
+    def _trace_rule(self, position: int) -> list[Formula] | None:
+        g = blank(self.shape, self.array.dtype) if self.gradient is None else self.gradient
+        operands = [(g, Formula(self.gradient_name)), (self.array, symbol(self.name)), *self._operands]
+        return trace(self.op.rules[position], operands, self.kwargs) if self.op else None
+
+    @cached_property
+    def _joint_rule(self) -> list[Formula] | None:
+        return self._trace_rule(0)
+
+    def rule(self, position: int) -> Formula:
+        """What the op's rule computes for one argument."""
+        op: Any = self.op
+        formulas = self._joint_rule if op.joint else self._trace_rule(position)
+        if formulas:
+            return formulas[position if op.joint else 0]
+        return Formula(f"{op.name}'s rule for {self.inputs[position].name}, applied to {self.gradient_name}", 0)
+
+
+@dataclass(eq=False, repr=False)
+class Step:
+    """One edge of the sweep: a rule turns the gradient of `source` into a contribution to that of `target`."""
+
+    number: int
+    source: Value
+    target: Value
+    position: int  # of `target` among the op's arguments
+    received: int  # how many contributions `target` has after this one
+    rule_shape: tuple[int, ...]  # before broadcasting is undone
+    masked: bool  # the rule gave NaN or inf for elements that nothing uses
+    sent: Any
+
+    def __repr__(self) -> str:
+        return f"<step {self.number}: {self.rule}>"
+
+    @property
+    def incoming(self) -> Any:
+        return self.source.gradient
+
+    @property
+    def outgoing(self) -> Any:
+        return dense(self.sent)
+
+    @property
+    def summed_axes(self) -> tuple[int, ...]:
+        added = len(self.rule_shape) - len(self.target.shape)
+        return tuple(k for k, n in enumerate(self.rule_shape) if k < added or n != self.target.shape[k - added])
+
+    @cached_property
+    def formula(self) -> Formula:
+        formula, axes = self.source.rule(self.position), self.summed_axes
+        if not axes:
+            return formula
+        return call("sum", [formula], {"axis": (axes[0] if len(axes) == 1 else axes) if self.target.shape else None})
+
+    @property
+    def rule(self) -> str:
+        """The step in the user's names, such as `dW2 = a1.T @ dz2`."""
+        sign = "+=" if self.target.contributions > 1 else "="
+        return printable(f"{gradient_of(self.target.name)} {sign} {self.formula.text}")
+
+    @property
+    def notes(self) -> list[str]:
+        """What the engine did beyond applying the rule."""
+        notes = ["unused elements send back 0"] if self.masked else []
+        if axes := self.summed_axes:
+            which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(map(str, axes))}"
+            notes.append(f"summed over {which}: {self.rule_shape} → {self.target.shape}")
+        if self.target.contributions > 1:
+            notes.append(f"{self.received} of {self.target.contributions} contributions received")
+        return notes
+
+
+def dense(gradient: Any) -> Any:
+    if not isinstance(gradient, Patch):
+        return gradient
+    _shared = getattr(gradient, "values", None)  # merging may write to an array that nothing else holds
+    return gradient.merge([gradient])
+
+
+def _is_blank(array: Any, op: Primitive | None) -> bool:
+    return array.size > SMALL and not any(array.strides) and (op is None or op.name == "assign")
+
+
+def _read_only(gradient: Any) -> Any:
+    """Gradients may share memory with each other and with the graph."""
+    if isinstance(gradient, Patch):
+        return gradient
+    view = np.asarray(gradient).view()
+    view.flags.writeable = False
+    return view
+
+
+class _Recorder(Usage):
+    """Writes down a sweep."""
+
+    def __init__(self, values: dict[Node, Value]) -> None:
+        super().__init__()
+        self.of, self.masked, self.room = values, False, FILLING_BYTES
+        self.steps: list[Step] = []
+        self.unchanged: set[Step] = set()
+
+    def enter(self, node: Node, g: Array, out: Array, args: list[Any]) -> None:
+        super().enter(node, g, out, args)
+        filling = _is_blank(out, node.op)
+        self.room -= g.nbytes if filling else 0
+        if not filling or self.room >= 0:
+            self.of[node].gradient = _read_only(g)
+
+    def send(self, node: Node, i: int, parent: Node, gradient: Array) -> Array:
+        sent = super().send(node, i, parent, gradient)
+        self.masked = sent is not gradient and bool(np.any(np.isfinite(sent) & ~np.isfinite(gradient)))
+        return sent
+
+    def observe(self, node: Node, i: int, g: Array, local: Array, sent: Array) -> None:
+        source = self.of[node]
+        target = source.inputs[i]
+        target.contributions += 1
+        kept = None if source.gradient is None and isinstance(sent, Patch) else _read_only(sent)
+        step = Step(len(self.steps) + 1, source, target, i, target.contributions, local.shape, self.masked, kept)
+        self.steps.append(step)
+        if sent is g:
+            self.unchanged.add(step)
+
+
+def record(root: Node, array: Array, seed: Array, visible: list[tuple[str, Any]]) -> tuple[list[Value], list[Step]]:
+    """Sweep from `root`, whose value is `array`. The values come newest first, each input after its last use."""
+    nodes = sorted(ancestors([root]), key=lambda node: node.time)
+    namer = Namer(visible, nodes)
+    of = _values(nodes, namer)
+    if root.op is None:
+        of[root].array = array
+    recorder = _Recorder(of)
+    with np.errstate(all="ignore"), switch("watcher", None):
+        found, _ = sweep({root: seed}, {n for n in nodes if n.op is None}, usage=recorder, observe=recorder.observe)
+    for node, gradient in found.items():
+        of[node].gradient = _read_only(gradient)
+
+    ops = [of[node] for node in nodes if node.op]
+    forward = dict.fromkeys([*(x for op in ops for x in (*op.inputs.values(), op) if x is op or not x.op), of[root]])
+    of[root].name = of[root].name or ("loss" if array.size == 1 else "out")
+    invented = _name(list(forward), namer)
+    for step in recorder.steps:  # the gradient of the `a1 @ W2` in `z2 = a1 @ W2 + b2` is best known as dz2
+        if step in recorder.unchanged and step.target in invented and step.target.op and step.target.contributions == 1:
+            step.target.gradient_name = step.source.gradient_name
+    return list(reversed(forward)), recorder.steps
+
+
+def _values(nodes: list[Node], namer: Namer) -> dict[Node, Value]:
+    of: dict[Node, Value] = {}
+    constants: dict[Any, Value] = {}
+    for node in nodes:
+        names = node.names or {}
+        name = names.get(None) or namer.of_node.get(node, "")
+        value = of[node] = Value("intermediate" if node.op else "parameter", node.out, name)
+        if node.op is None or node.args is None:  # the sweep will say so if it needs a released node
+            continue
+        value.op, value.args, value.kwargs = node.op, list(node.args), node.kwargs
+        value.boxes, value.line = namer.boxes(node.scope), printable(str(SOURCES.get(node, "")))
+        parents = dict(node.parents)
+        for i, arg in enumerate(node.args):
+            if i in parents:
+                parent = value.inputs[i] = of[parents[i]]
+                if parent.array is None and parents[i] in namer.owned:
+                    parent.boxes = value.boxes
+                if parent.array is None or (parent.op is None and parent.data is None):
+                    parent.array = arg
+            elif i in names or id(arg) in namer.of_object or (type(arg) is np.ndarray and arg.dtype.kind in "fiub"):
+                if (key := (id(arg), names.get(i))) not in constants:
+                    name = names.get(i) or namer.of_array(arg) or ""
+                    constants[key] = constants.setdefault((content(arg), name), Value("data", arg, name))
+                value.inputs[i] = constants[key]
+    return of
+
+
+def _role(op: Any, position: int) -> str:
+    """What a fused op calls its argument, such as `target`."""
+    code = getattr(op.forward, "__code__", None)
+    return code.co_varnames[position] if op.inline and code and position < code.co_argcount else ""
+
+
+def _name(values: list[Value], namer: Namer) -> set[Value]:
+    """Make the names unique, and return the values for which one had to be invented."""
+    unnamed = {value for value in values if not value.name}
+    roles = {x: _role(value.op, i) for value in values for i, x in value.inputs.items() if x.kind == "data"}
+    for value in sorted(values, key=unnamed.__contains__):
+        if value in unnamed and not roles.get(value):
+            stem = LETTERS.get(value.op.name, "t") if value.op else "c" if value.kind == "data" else "p"
+            value.name = namer.invent(stem)
+        else:
+            value.name = namer.claim(value.name or roles[value])
+        value.gradient_name = gradient_of(value.name)
+        value.array = _read_only(value.array)
+    return unnamed

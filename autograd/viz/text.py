@@ -1,0 +1,47 @@
+"""The steps as a table for a terminal."""
+
+from __future__ import annotations
+
+import unicodedata
+from typing import Any
+
+from autograd.viz.folding import excerpt
+from autograd.viz.numerals import number, summary
+from autograd.viz.record import Step, Value
+
+
+def as_text(root: Value, steps: list[Step]) -> str:
+    rows: list[list[str] | str] = [["step", "through", "rule", "shape", "gradient sent", "notes"]]
+    rows.append(["0", "", f"{root.gradient_name} is the seed", str(root.shape), _brief(root.gradient), ""])
+    line = ""
+    for step in excerpt(steps):
+        if isinstance(step, Step) and step.source.line not in ("", line):
+            line = step.source.line
+            rows.append(f"      # {line}")
+        rows.append(step if isinstance(step, str) else _row(step))
+    columns = list(zip(*[row for row in rows if not isinstance(row, str)], strict=True))
+    widths = [max(map(_width, column)) if any(column[1:]) else 0 for column in columns]
+    rows.insert(1, ["-" * width for width in widths])
+    title = f"Backward pass of {root.name} ({_brief(root.data)}), in {len(steps):,} step{'s' * (len(steps) != 1)}"
+    return "\n".join([title, *(row if isinstance(row, str) else _aligned(row, widths) for row in rows)])
+
+
+def _row(step: Step) -> list[str]:
+    notes = "; ".join(step.notes)
+    return [str(step.number), step.source.definition, step.rule, str(step.target.shape), _brief(step.outgoing), notes]
+
+
+def _brief(array: Any) -> str:
+    if array is not None and 1 < array.size <= 4:
+        return f"[{', '.join(number(x, 4) for x in array.flat)}]"
+    return ", ".join(part for part in summary(array) if "mean" not in part and "%" not in part)
+
+
+def _aligned(row: list[str], widths: list[int]) -> str:
+    cells = [text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True) if width]
+    return "  ".join(cells).rstrip()
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two and an accent none."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
