@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd.dispatch import UnsupportedOption
 from autograd.graph import Array
@@ -38,11 +38,15 @@ def as_dtype(x: Array, dtype: Any) -> Array:
 
 def integers(sizes: Any) -> Shape:
     """A shape or a list of axes, which NumPy also accepts as one integer."""
+    if type(sizes) is int:
+        return (sizes,)
     return tuple(map(operator.index, sizes if np.iterable(sizes) else (sizes,)))
 
 
 def axes_of(x: Array, axis: Axis) -> Shape:
     """The axes of `x` that `axis` names, counted from the front."""
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 

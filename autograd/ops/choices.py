@@ -43,7 +43,7 @@ fmin = ufunc(np.fmin, *fmax.rules, selects=True)
 
 _clip = Primitive(
     np.clip,
-    lambda g, out, x, low, high: g * ((x >= low) & (x <= high)),
+    lambda g, out, x, low, high: g * ~((x < low) | (x > high)),
     lambda g, out, x, low, high: g * ((x < low) & (low <= high)),
     lambda g, out, x, low, high: g * ((x > high) | (low > high)),
     elementwise=True,

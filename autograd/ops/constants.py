@@ -11,6 +11,8 @@ from autograd import errors
 from autograd.custom import read_only
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import mode
+from autograd.ops.indexing import blank
+from autograd.snapshots import IMMUTABLE
 from autograd.tensor import Primitive, Tensor
 from autograd.trees import leaves, rebuild
 
@@ -44,18 +46,24 @@ def without_a_rule(function: Callable[..., Any], args: Any, kwargs: dict[str, An
 
 
 def constant(function: Any) -> Callable[..., Any]:
-    if isinstance(function, np.ufunc):
-        return Primitive(function)
-    return lambda *args, **kwargs: on_values(function, args, kwargs)
+    op = Primitive(function)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        simple = IMMUTABLE.issuperset(map(type, (*args[1:], *kwargs.values())))
+        if simple and args and isinstance(args[0], Tensor):
+            return op(*args, **kwargs)
+        return on_values(function, args, kwargs)
+
+    return op if isinstance(function, np.ufunc) else call
 
 
 def _of_the_shape(function: Any) -> Callable[..., Any]:
     """A function that looks only at shapes and dtypes, and so is no concern of a tracer."""
 
-    def blank(x: Any) -> Any:
-        return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Tensor) else x
+    def stand_in(x: Any) -> Any:
+        return blank(x.shape, x.dtype) if isinstance(x, Tensor) else x
 
-    return lambda *args, **kwargs: function(*map(blank, args), **{key: blank(x) for key, x in kwargs.items()})
+    return lambda *args, **kwargs: function(*map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()})
 
 
 CONSTANTS = """

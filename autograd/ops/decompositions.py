@@ -30,7 +30,10 @@ def _unpack(packed: Array, a: Array, *shapes: Shape) -> list[Array]:
     factors, start = [], 0
     for shape in [a.shape[:-2] + shape for shape in shapes]:
         end = start + math.prod(shape)
-        factors.append(shaped(gather(packed, slice(start, end)), shape))
+        is_plain = type(packed) is np.ndarray
+        factors.append(
+            packed[start:end].reshape(shape) if is_plain else shaped(gather(packed, slice(start, end)), shape)
+        )
         start = end
     return factors
 
@@ -113,21 +116,33 @@ def _eigh_gradient(g: Array, out: Array, a: Array) -> Array:
 _eigh = Primitive(lambda a: _pack(np.linalg.eigh(a)), _eigh_gradient, name="eigh", hint=f"{SQUARE}.")
 
 
-def _eigenpairs(a: Array, triangle: str) -> list[Array]:
+def _eigenpairs(a: Array) -> list[Array]:
+    return _unpack(_eigh(a), a, a.shape[-1:], a.shape[-2:])
+
+
+def _eigvalsh_gradient(g: Array, out: Array, a: Array) -> Array:
+    v = eigh(a)[1] if _varies(g) else _eigenpairs(a)[1]
+    return _onto_lower(v * g[..., None, :] @ v.mT)
+
+
+_eigvalsh = Primitive(np.linalg.eigvalsh, _eigvalsh_gradient, hint=_eigh.hint)
+
+
+def _read_from_below(a: Array, triangle: str) -> Array:
     if triangle.upper() not in ("L", "U"):
         raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}.")
-    return _unpack(_eigh(a if triangle.upper() == "L" else a.mT), a, a.shape[-1:], a.shape[-2:])
+    return a if triangle.upper() == "L" else a.mT
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Array, UPLO: str = "L") -> Any:
-    w, v = _eigenpairs(a, UPLO)
+    w, v = _eigenpairs(_read_from_below(a, UPLO))
     return result_type(np.linalg.eigh)(w, _arbitrary(v, _repeated(w)))
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Array, UPLO: str = "L") -> Array:
-    return _eigenpairs(a, UPLO)[0]
+    return _eigvalsh(_read_from_below(a, UPLO))
 
 
 def _thin(basis: Array, g: Array, k: int) -> tuple[Array, Array]:
@@ -147,9 +162,11 @@ def _svd_shapes(a: Array, full: bool) -> tuple[Shape, ...]:
 def _singular_vectors(vectors: Array, s: Array) -> Array:
     """Mark the arbitrary columns. Where there are more rows than singular values, the missing values count as 0."""
     rows, columns = vectors.shape[-2:]
-    extra = [(0, 0)] * (s.ndim - 1) + [(0, min(rows - s.shape[-1], 2))]
-    repeated = _repeated(np.pad(s, extra) if rows > s.shape[-1] else s)
-    return _arbitrary(vectors, repeated[..., np.minimum(np.arange(columns), s.shape[-1])])
+    k = s.shape[-1]
+    if rows == k:
+        return _arbitrary(vectors, _repeated(s))
+    repeated = _repeated(np.concatenate([s, np.zeros((*s.shape[:-1], min(rows - k, 2)), s.dtype)], -1))
+    return _arbitrary(vectors, repeated[..., np.minimum(np.arange(columns), k)])
 
 
 def _svd_gradient(g: Array, out: Array, a: Array, full: bool) -> Array:
@@ -171,6 +188,18 @@ def _svd_gradient(g: Array, out: Array, a: Array, full: bool) -> Array:
 _svd = Primitive(lambda a, full: _pack(np.linalg.svd(a, full)), _svd_gradient, name="svd")
 
 
+def _singular_triples(a: Array, full: bool) -> list[Array]:
+    return _unpack(_svd(a, full=full), a, *_svd_shapes(a, full))
+
+
+def _svdvals_gradient(g: Array, out: Array, a: Array) -> Array:
+    u, _, vh = svd(a, full_matrices=False) if _varies(g) else _singular_triples(a, full=False)
+    return u * g[..., None, :] @ vh
+
+
+_svdvals = Primitive(np.linalg.svdvals, _svdvals_gradient)
+
+
 def _symmetric_svd(a: Array) -> tuple[Array, Array, Array]:
     w, v = eigh(a)
     order = np.argsort(np.abs(w))[..., ::-1]
@@ -182,17 +211,17 @@ def _symmetric_svd(a: Array) -> tuple[Array, Array, Array]:
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     if hermitian:
         u, s, vh = _symmetric_svd(a)
+    elif compute_uv:
+        u, s, vh = _singular_triples(a, bool(full_matrices))
+        u, vh = _singular_vectors(u, s), _singular_vectors(vh.mT, s).mT.copy()
     else:
-        full = bool(full_matrices and compute_uv)
-        u, s, vh = _unpack(_svd(a, full=full), a, *_svd_shapes(a, full))
-        if compute_uv:
-            u, vh = _singular_vectors(u, s), _singular_vectors(vh.mT, s).mT.copy()
+        s = _svdvals(a)
     return result_type(np.linalg.svd)(u, s, vh) if compute_uv else s
 
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Array) -> Array:
-    return svd(x, compute_uv=False)
+    return _svdvals(x)
 
 
 def _qr_shapes(a: Array, mode: str) -> tuple[Shape, ...]:

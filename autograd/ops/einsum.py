@@ -87,6 +87,21 @@ def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[Labels], La
     return inputs, _labels(result, sum(label < 0 for label in size)), size
 
 
+@functools.lru_cache(maxsize=256)
+def _as_one_contraction(subscripts: str, shapes: tuple[Shape, ...]) -> dict[str, Labels] | None:
+    """The options of `contract`, in the common case that it can do the whole job."""
+    inputs, result, size = _parse(subscripts, shapes)
+    if len(inputs) != 2 or any(len(set(labels)) < len(labels) for labels in inputs):
+        return None
+    left, right = inputs
+    is_broadcast = tuple(size[i] for i in left + right) != shapes[0] + shapes[1]
+    return (
+        None
+        if is_broadcast or (set(left) ^ set(right)) - set(result)
+        else {"left": left, "right": right, "kept": result}
+    )
+
+
 def _simplified(x: Array, labels: Labels, size: dict[int, int]) -> Term:
     """Drop the axes that would be broadcast, and take the diagonal where a label is repeated."""
     labels = tuple(label for label, n in zip(labels, x.shape, strict=True) if n == size[label])
@@ -137,7 +152,10 @@ def einsum(
     refuse(out=out)
     subscripts, *given = operands if isinstance(operands[0], str) else _from_sublists(operands)
     arrays = [as_array(x) for x in given]
-    inputs, result, size = _parse(subscripts, tuple(x.shape for x in arrays))
+    shapes = tuple([x.shape for x in arrays])
+    if dtype is None and order == "K" and (options := _as_one_contraction(subscripts, shapes)):
+        return contract(*arrays, **options)
+    inputs, result, size = _parse(subscripts, shapes)
     if dtype is None:
         dtype = np.result_type(*[x.dtype for x in arrays])
     elif not all(np.can_cast(x.dtype, dtype, casting) for x in arrays):

@@ -9,8 +9,8 @@ import numpy as np
 
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.ops.arguments import refuse
-from autograd.tensor import Primitive, Rule
+from autograd.ops.arguments import as_dtype, refuse
+from autograd.tensor import Primitive, Rule, Tensor
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 
@@ -26,8 +26,24 @@ def divisor(x: Array) -> Array:
     return np.where(x == 0, np.inf, x)
 
 
+def is_moderate(x: Array) -> bool:
+    """Whether a rule may take a short cut: `x` is plain NumPy, and its square is far from over- and underflow."""
+    if isinstance(x, Tensor) or x.dtype.char not in "fd":
+        return False
+    size, limit = abs(x), 1e120 if x.dtype.char == "d" else 1e15
+    inside = (size > 1 / limit) & (size < limit)
+    return bool(inside.all() if x.ndim else inside)
+
+
+def _radius(x: Array, y: Array) -> Array:
+    """`hypot`, which is slow, only where the squares might overflow."""
+    if not isinstance(x, Tensor) and not isinstance(y, Tensor) and is_moderate(squared := x * 1.0 * x + y * 1.0 * y):
+        return np.sqrt(squared)
+    return np.hypot(x, y)
+
+
 def _over_squared_radius(side: Array, x: Array, y: Array) -> Array:
-    radius = np.hypot(x, y)  # x * x + y * y could overflow
+    radius = _radius(x, y)
     return side / radius / radius
 
 
@@ -74,7 +90,7 @@ degrees = ufunc(np.degrees, *rad2deg.rules)
 sinh = ufunc(np.sinh, lambda g, out, x: g * np.cosh(x), overflows=True)
 cosh = ufunc(np.cosh, lambda g, out, x: g * np.sinh(x), overflows=True)
 tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out * out))
-arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
+arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / _radius(x, 1))
 arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
@@ -89,12 +105,12 @@ def _raised(x: Array, n: float) -> Array:
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     if isinstance(y, int | float):
         return g * y * _raised(x, y - 1 if y else 0)
-    y = y if y.dtype.kind == "f" else y.astype(out.dtype)  # an unsigned 0 - 1 would wrap
+    y = as_dtype(y, out.dtype)  # an unsigned 0 - 1 would wrap
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x ** 0 is flat, even at 0
 
 
 def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
-    return g * out * np.log(np.where(x == 0, 1, x))  # 0 ** y is flat
+    return g * out * np.log(as_dtype(np.where(x == 0, 1, x), out.dtype))  # 0 ** y is flat
 
 
 _power = Primitive(np.power, _power_base, _power_exponent)
@@ -112,7 +128,7 @@ def power(x: Array, y: Array) -> Array:
 
 
 FUNCTIONS[np.real] = lambda val: val
-FUNCTIONS[np.imag] = lambda val: np.zeros(val.shape, val.dtype)
+FUNCTIONS[np.imag] = lambda val: np.broadcast_to(val.dtype.type(0), val.shape)
 
 cast = Primitive(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype", elementwise=True)
 

@@ -95,7 +95,8 @@ def column_stack(tup: Sequence[Array]) -> Array:
 
 @implements(np.array_split)
 def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    axis, ary = normalize_axis_index(axis, np.ndim(ary)), as_array(ary)
+    ary = as_array(ary)
+    axis = normalize_axis_index(axis, ary.ndim)
     if np.iterable(indices_or_sections):
         ends = [0, *integers(indices_or_sections), ary.shape[axis]]
     elif (sections := int(indices_or_sections)) > 0:

@@ -9,8 +9,8 @@ import numpy as np
 from autograd.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of
-from autograd.ops.elementwise import divisor
-from autograd.ops.reductions import is_moderate, restore_axes
+from autograd.ops.elementwise import divisor, is_moderate
+from autograd.ops.reductions import restore_axes
 from autograd.ops.shapes import permuted, shaped
 from autograd.tensor import Primitive
 
@@ -25,7 +25,7 @@ def _magnitude(x: np.ndarray, axis: Axis, smallest: bool = False) -> np.ndarray:
 magnitude = Primitive(_magnitude)
 
 
-def _p_norm(x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
+def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
     if p != 2:
         return np.add.reduce(np.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
     if axis is None and not keepdims:
@@ -33,7 +33,7 @@ def _p_norm(x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
     return np.sqrt(np.add.reduce(x * x, axis, keepdims=keepdims))
 
 
-def _p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
+def p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
     if p == 2 and is_moderate(out):
         return x * restore_axes(g / out, x, axis)
     x = x / magnitude(x, axis=axis, smallest=p < 0)  # the gradient depends only on the direction
@@ -43,7 +43,7 @@ def _p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepd
     return restore_axes(g, x, axis) * unit
 
 
-p_norm = Primitive(_p_norm, _p_norm_gradient, name="norm", inline=True)
+p_norm = Primitive(_p_norm, p_norm_gradient, name="norm", inline=True)
 
 
 @implements(np.linalg.vector_norm)

@@ -114,14 +114,19 @@ def diag(v: Array, k: int = 0) -> Array:
     return scatter(v, *_diagonal_places(v.size, k), lengths=(2,), shape=(v.size + abs(int(k)),) * 2)
 
 
+def _below(m: Array, k: int) -> np.ndarray:
+    """Where a matrix is on or below its k-th diagonal. A vector stands for a square of equal rows."""
+    return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
+
+
 @implements(np.tril)
 def tril(m: Array, k: int = 0) -> Array:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))  # type: ignore[misc]
+    return np.where(_below(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def triu(m: Array, k: int = 0) -> Array:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)  # type: ignore[misc]
+    return np.where(_below(m, k - 1), m.dtype.type(0), m)
 
 
 def _overlap_add(windows: np.ndarray, axis: int) -> np.ndarray:

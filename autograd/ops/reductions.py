@@ -12,7 +12,7 @@ from autograd.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, Shape, as_dtype, refuse
 from autograd.ops.shapes import permuted, shaped, spread
-from autograd.tensor import Primitive, Tensor
+from autograd.tensor import Primitive
 
 
 def restore_axes(reduced: Array, x: Array, axis: Axis) -> Array:
@@ -32,15 +32,6 @@ def in_rows(x: Array, axes: Shape) -> Array:
     return shaped(permuted(x, (*others, *axes)), shape)
 
 
-def is_moderate(x: Array) -> bool:
-    """Whether a rule may take a short cut: `x` is plain NumPy, and its square is far from over- and underflow."""
-    if isinstance(x, Tensor):
-        return False
-    size, limit = abs(x), 2.0 ** min(0.4 * np.finfo(x.dtype).maxexp, 400)
-    inside = (size > 1 / limit) & (size < limit)
-    return bool(inside.all() if x.ndim else inside)
-
-
 def _count(x: Array, out: Array) -> int:
     """How many elements went into each of the output's."""
     return x.size // max(out.size, 1)
@@ -53,9 +44,11 @@ def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
     return result.astype(x.dtype) if x.dtype == np.float16 else result
 
 
-def _share_among_winners(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    wins = ((x == restore_axes(out, x, axis)) | np.isnan(x)).astype(g.dtype)
-    return wins * (restore_axes(g, x, axis) / np.add.reduce(wins, axis, keepdims=True))
+def share_among_winners(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    wins = (x == restore_axes(out, x, axis)) | np.isnan(x)
+    if type(wins) is np.ndarray and np.count_nonzero(wins) == out.size:  # no ties
+        return np.where(wins, restore_axes(g, x, axis), 0)
+    return np.where(wins, restore_axes(g, x, axis) / np.add.reduce(wins.astype(g.dtype), axis, keepdims=True), 0)
 
 
 _sum = Primitive(
@@ -71,8 +64,8 @@ _average = Primitive(
     moves=True,
     inline=True,
 )
-_max = Primitive(np.maximum.reduce, _share_among_winners, name="max", selects=True)
-_min = Primitive(np.minimum.reduce, _share_among_winners, name="min", selects=True)
+_max = Primitive(np.maximum.reduce, share_among_winners, name="max", selects=True)
+_min = Primitive(np.minimum.reduce, share_among_winners, name="min", selects=True)
 
 
 def accumulation(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:

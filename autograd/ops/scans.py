@@ -14,8 +14,9 @@ import numpy as np
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_dtype, axes_of, refuse
+from autograd.ops.elementwise import is_moderate
 from autograd.ops.rearranging import along
-from autograd.ops.reductions import accumulation, in_rows, is_moderate, restore_axes
+from autograd.ops.reductions import accumulation, in_rows, restore_axes
 from autograd.ops.shapes import part
 from autograd.tensor import Primitive
 

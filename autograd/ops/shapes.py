@@ -15,7 +15,7 @@ from autograd.dispatch import FUNCTIONS, UnsupportedOption, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers
 from autograd.ops.indexing import blank, gather
-from autograd.tensor import Primitive
+from autograd.tensor import Primitive, wrap
 from autograd.views import View, view
 
 _reshape = Primitive(
@@ -52,8 +52,9 @@ def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = No
     if order == "F":
         result = reshape(a.T, shape[::-1], copy=copy).T
     elif order == "C":
-        result = _reshape(a, shape=shape)
-        if a.shape and np.may_share_memory(result.peek(), a.frozen()):
+        value = a.frozen()  # once, because each call may take a new snapshot
+        result = _reshape(wrap(value, a.node) if a.is_exposed() else a, shape=shape)
+        if np.may_share_memory(result.peek(), value):
             result = view(a, result, lambda x: x.reshape(shape))
     else:
         raise ValueError(f"The order must be 'C', 'F' or 'A', not {order!r}.")
@@ -112,7 +113,7 @@ def transpose(a: Array, axes: Any = None) -> Array:
     if axes is not None:
         axes = tuple(normalize_axis_index(axis, a.ndim) for axis in integers(axes))
     result = _transpose(a, axes=axes)
-    return view(a, result, lambda x: x.transpose(axes)) if a.shape else result
+    return view(a, result, lambda x: x.transpose(axes)) if a.shape or type(a.peek()) is np.ndarray else result
 
 
 @implements(np.swapaxes)

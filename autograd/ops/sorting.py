@@ -8,10 +8,10 @@ import numpy as np
 
 from autograd.dispatch import implements
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, axes_of, integers, refuse
+from autograd.ops.arguments import Axis, as_float, axes_of, integers, refuse
 from autograd.ops.rearranging import along
-from autograd.ops.reductions import in_rows
-from autograd.ops.shapes import part, shaped
+from autograd.ops.reductions import in_rows, share_among_winners
+from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive
 
 
@@ -63,16 +63,24 @@ def partition(a: Array, kth: Any, axis: int | None = -1, kind: str = "introselec
     return _partition(a, kth=integers(kth), axis=axis, kind=kind)
 
 
+def _kth_smallest(rows: np.ndarray, k: int) -> np.ndarray:
+    kth, missing = np.partition(rows, k)[..., k], np.isnan(rows)
+    return (np.where(missing.any(-1), np.nan, kth) if missing.any() else kth.copy())[()]
+
+
+_kth = Primitive(_kth_smallest, lambda g, out, rows, k: share_among_winners(g, out, rows, -1, False), selects=True)
+
+
 @implements(np.median)
 def median(
     a: Array, axis: Axis = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
     refuse(out=out)
     axes = axes_of(a, axis)
-    rows = sort(in_rows(a, axes))
-    n = rows.shape[-1]
-    result = np.mean(part(rows, -1, slice((n - 1) // 2, n // 2 + 1)), -1)
-    if n:
-        largest = part(rows, -1, -1)
-        result = np.where(np.isnan(largest), largest, result)
+    rows = in_rows(as_float(a), axes)
+    half, is_odd = divmod(rows.shape[-1], 2)
+    if is_odd:
+        result = _kth(rows, k=half)
+    else:
+        result = (_kth(rows, k=half - 1) + _kth(rows, k=half)) / 2 if half else np.mean(rows, -1)
     return shaped(result, tuple(1 if i in axes else size for i, size in enumerate(a.shape))) if keepdims else result

@@ -35,7 +35,7 @@ logaddexp2 = ufunc(
 
 
 def _sinc_derivative(x: np.ndarray, order: int) -> np.ndarray:
-    """With f = sin(t) / t, Leibniz's rule gives t f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾ t. Near 0 that cancels, so use the series."""
+    """With f = sin(t) / t, Leibniz gives t f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾ t. Near 0 that cancels, so use the series."""
     if order == 0:
         return np.sinc(x)
     t = np.asarray(np.pi * x)

@@ -11,9 +11,34 @@ import numpy as np
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_array, as_dtype, as_float, axes_of, refuse
-from autograd.ops.norms import p_norm
-from autograd.ops.reductions import count_where
+from autograd.ops.norms import p_norm, p_norm_gradient
+from autograd.ops.reductions import count_where, restore_axes
 from autograd.ops.shapes import permuted, shaped
+from autograd.tensor import Primitive
+
+
+def _centred(x: Array, axis: Axis) -> Array:
+    total = np.add.reduce(x, axis, keepdims=True)
+    return x - total / (x.size // max(total.size, 1))
+
+
+def _variance(x: Array, axis: Axis, keepdims: Any, freedom: float) -> Array:
+    return np.add.reduce(np.square(_centred(x, axis)), axis, keepdims=keepdims) / freedom
+
+
+def _std_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, freedom: float) -> Array:
+    root = math.sqrt(freedom)
+    # Centred again: rounding can leave equal numbers all on one side of their mean.
+    return _centred(p_norm_gradient(g / root, out * root, _centred(x, axis), 2, axis, keepdims), axis)
+
+
+_var = Primitive(
+    _variance,
+    lambda g, out, x, axis, keepdims, freedom: _centred(x, axis) * (restore_axes(g, x, axis) * 2 / freedom),
+    name="var",
+    inline=True,
+)
+_std = Primitive(lambda x, **options: np.sqrt(_variance(x, **options)), _std_gradient, name="std", inline=True)
 
 
 def _dispersion(root: bool) -> Callable[..., Array]:
@@ -33,12 +58,12 @@ def _dispersion(root: bool) -> Callable[..., Array]:
         if correction is not None and ddof:
             raise ValueError("ddof and correction are two names for one option. Give only one.")
         a, ddof = as_float(as_dtype(a, dtype)), float(correction or ddof)
-        deviations = a - (np.mean(a, axis, keepdims=True, where=where) if mean is None else mean)
-        if where is True:
-            freedom: Any = a.dtype.type(max(math.prod(a.shape[i] for i in axes_of(a, axis)) - ddof, 0))
-        else:
-            deviations = np.where(where, deviations, 0)
-            freedom = np.maximum(count_where(a, where, axis, keepdims) - ddof, 0).astype(a.dtype)
+        if where is True and mean is None:
+            freedom: Any = max(math.prod([a.shape[i] for i in axes_of(a, axis)]) - ddof, 0)
+            return as_dtype((_std if root else _var)(a, axis=axis, keepdims=keepdims, freedom=freedom), dtype)
+        centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
+        deviations = np.where(where, a - centre, 0)
+        freedom = np.maximum(count_where(a, where, axis, keepdims) - ddof, 0).astype(a.dtype)
         if root:  # a norm, for its slope of 0 at 0
             return as_dtype(p_norm(deviations, p=2, axis=axis, keepdims=keepdims) / np.sqrt(freedom), dtype)
         return as_dtype(np.sum(np.square(deviations), axis, keepdims=keepdims) / freedom, dtype)
