@@ -41,13 +41,16 @@ def gradcheck(f: Callable[..., Any], *arrays: Any, rtol: float = 1e-5, atol: flo
     def moved(k: int, element: tuple[int, ...], value: float) -> np.ndarray:
         tensors = {j: Tensor(point) for j, point in variables.items()}
         tensors[k].data[element] = value
-        return _numbers(outputs(tensors))
+        try:
+            return _numbers(outputs(tensors))
+        except (ValueError, ArithmeticError):  # a long step left f's domain
+            return np.full(centre.shape, np.nan)
 
     with no_grad(), np.errstate(all="ignore"):
         centre, pullback = vjp(flat, variables)
         rows = [pullback(SEED * (np.arange(centre.size) == i))[0] for i in range(centre.size)]
-        again = outputs({k: Tensor(point) for k, point in variables.items()})
-        if not np.allclose(_numbers(again), centre, rtol=1e-9, atol=ROUNDING, equal_nan=True):
+        once, again = (outputs({k: Tensor(point) for k, point in variables.items()}) for _ in range(2))
+        if not np.allclose(_numbers(once), _numbers(again), rtol=1e-9, atol=ROUNDING, equal_nan=True):
             raise AssertionError("f gave two results for the same arguments. Seed or turn off what is random in it.")
         precision = max([np.finfo(y.dtype).eps for y in again if y.dtype.kind == "f"], default=0.0)
         for k, point in variables.items():

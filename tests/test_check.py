@@ -1,5 +1,6 @@
 """The checkers themselves: they pass what is right and catch what is slightly wrong."""
 
+import math
 import subprocess
 import sys
 
@@ -25,6 +26,7 @@ SLOPES = {
     "large offset": (lambda x: 1e8 + np.sin(x), np.cos, [0.5]),
     "hidden cancellation": (lambda x: (1e7 + np.sin(x)) - 1e7, np.cos, [0.5]),
     "near the domain's edge": (np.log, lambda x: 1 / x, [1e-9]),
+    "refused outside its domain": (np.vectorize(math.log), lambda x: 1 / x, [1e-9]),
     "near a kink": (np.abs, np.sign, [1e-7]),
     "fast waves": (lambda x: np.sin(1e5 * x), lambda x: 1e5 * np.cos(1e5 * x), [0.3]),
     "float32 input": (np.sin, np.cos, np.float32([0.3, 100])),

@@ -1,0 +1,73 @@
+"""Write functions.md from the engine's table of functions. Run it after adding one."""
+
+import inspect
+from pathlib import Path
+
+import numpy as np
+
+from autograd import Primitive
+from autograd.dispatch import FOREIGN, FUNCTIONS, describe
+
+PAGE = Path(__file__).with_suffix(".md")
+HEAD = """\
+# Functions
+
+<!-- Written by docs/functions.py: edit that, not this page. -->
+
+These NumPy functions take Tensors, with NumPy's own signatures. So do their aliases (`np.abs`, `np.concat`), the
+operators, indexing and the matching ndarray methods. All can be differentiated twice, except those in the last row.
+The gradient at a kink is given under [semantics](semantics.md#kinks).
+
+| Family | Functions |
+| --- | --- |
+"""
+FOOT = """
+Every ufunc of two arguments above also has its `.outer`. A function that is newer than your NumPy is left out of the
+engine too.
+
+Any other function, and any option that has no gradient, raises an error that names it, unless no Tensor in the call
+needs a gradient. To add a function, write a [primitive](testing.md#a-primitive-of-your-own).
+"""
+# Each family, with the modules of autograd.ops that it is written in
+FAMILIES = {
+    "Elementwise": ["elementwise", "special"],
+    "Choosing": ["choices"],
+    "Reductions and scans": ["reductions", "scans", "statistics", "methods"],
+    "Sorting": ["sorting"],
+    "Shapes": ["shapes"],
+    "Rearranging": ["rearranging", "padding", "indexing"],
+    "Joining and splitting": ["joining"],
+    "Creating": ["assignment"],
+    "Products": ["products", "einsum"],
+    "Linear algebra": ["linalg", "decompositions", "norms"],
+    "Differences, integrals and grids": ["numerics"],
+    "SciPy's `scipy.special`": [],
+    "No gradient: the result is plain NumPy": ["constants"],
+}
+
+
+def home(ours):
+    """The module that holds a function, or its rules."""
+    if isinstance(ours, Primitive):
+        return next((home(rule) for rule in ours.rules if rule), "constants")
+    return inspect.unwrap(getattr(ours, "func", ours)).__module__.rpartition(".")[2]
+
+
+def names_by_family():
+    family_of = {module: family for family, modules in FAMILIES.items() for module in modules}
+    names = {family: [] for family in FAMILIES} | {"SciPy's `scipy.special`": list(FOREIGN)}
+    for function, ours in FUNCTIONS.items():
+        name = "" if isinstance(function, str) else describe(function)
+        is_outer = name.endswith(".outer") and isinstance(getattr(function, "__self__", None), np.ufunc)
+        if name.startswith("np.") and not is_outer:
+            names[family_of[home(ours)]].append(name.removeprefix("np."))
+    return names
+
+
+def page(names):
+    rows = [f"| {family} | {' '.join(f'`{name}`' for name in sorted(listed))} |\n" for family, listed in names.items()]
+    return HEAD + "".join(rows) + FOOT
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(names_by_family()), encoding="utf-8")
