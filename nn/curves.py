@@ -32,10 +32,12 @@ def _instability(history: History, seen: Inspection) -> str | None:
     smooth, steps = _smoothed(history.loss), np.diff(loss[len(loss) // 3 :])
     end, noise = smooth[-1], np.median(np.abs(steps))
     if end - loss[0] > 0.2 * abs(loss[0]):
-        return f"The loss rose from {loss[0]:.4g} to {end:.4g} in {len(loss)} epochs."
-    if loss.min() > 0 and loss.max() > 3 * loss[: loss.argmax() + 1].min() and end > 0.9 * seen.guess:
+        return f"The loss rose from {loss[0]:.4g} to {loss[-1]:.4g} in {len(loss)} epochs."
+    jump = loss.max() - loss[: loss.argmax() + 1].min()
+    if jump > max(abs(loss.max()) / 3, 20 * noise) and min(end, seen.loss) > 0.9 * seen.guess:
         return f"The loss jumped to {loss.max():.4g} in epoch {loss.argmax()}, and nothing has been learned since."
-    if np.mean(steps > 0) >= 0.25 and noise > 0.02 * abs(end) and end > 1.2 * seen.guess > 0:
+    zigzags = len(steps) >= 4 and np.mean(steps > 0) >= 0.25 and noise > 0.02 * abs(end)
+    if zigzags and end > 1.2 * seen.guess > 0 and seen.loss > seen.guess:
         return (
             f"The loss zig-zags by {noise:.2g} an epoch about {end:.4g}, "
             f"which is worse than the {seen.guess:.4g} of a constant guess."
@@ -50,10 +52,10 @@ def rate_too_low(history: History, seen: Inspection) -> Iterator[Finding]:
         return
     smooth = _smoothed(history.loss)
     fall, late_fall, size = smooth[0] - smooth[-1], smooth[len(smooth) // 2] - smooth[-1], abs(loss[0])
-    slow = loss[0] - smooth[-1] < min(0.002 * len(loss), 0.25) * size
+    slow = loss[0] - smooth[-1] < 0.002 * min(len(loss), 20) * size
     steady = late_fall > fall / 5 > 0 and np.mean(np.diff(loss) < 0) > 0.9
-    unmoved = np.ptp(smooth) <= 0.02 * size and seen.loss > 1.02 * seen.guess
-    if slow and ((steady and seen.loss > 0.8 * seen.guess) or unmoved):
+    unmoved = np.ptp(smooth) <= 0.02 * size and seen.loss > 1.002 * seen.guess
+    if (steady and seen.loss > 0.8 * seen.guess and (slow or len(loss) >= 20)) or (unmoved and slow):
         yield Finding(
             "learning-rate-too-low",
             None,
@@ -64,13 +66,13 @@ def rate_too_low(history: History, seen: Inspection) -> Iterator[Finding]:
 
 
 def overfitting(history: History, seen: Inspection) -> Iterator[Finding]:
-    if len(history.val_loss) < 3 or len(history.val_loss) != len(history.loss):
+    if len(history.val_loss) < 5 or len(history.val_loss) != len(history.loss):
         return
     loss, held_out = _smoothed(history.loss), _smoothed(history.val_loss)
     best = held_out.argmin()
     # A share of the starting loss as well, or a wobble about zero would count.
-    margin = 0.1 * abs(held_out[best]) + 0.05 * abs(np.fmin(seen.guess, history.val_loss[0]))
-    stays_up = held_out[-2:].min() > held_out[best] + margin
+    margin = 0.2 * abs(held_out[best]) + 0.05 * abs(np.fmin(seen.guess, history.val_loss[0]))
+    stays_up = min(*held_out[-3:], history.val_loss[-1]) > held_out[best] + margin
     if stays_up and loss[-1] < loss[best] - 0.1 * abs(loss[best]) and held_out[-1] > loss[-1] + margin:
         epoch = int(np.argmin(history.val_loss))
         yield Finding(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nn import curves, symptoms
-from nn.data import Loss, as_rows
+from nn.data import Loss
 from nn.history import History
 from nn.inspection import Inspection
 from nn.module import Module
@@ -40,38 +39,26 @@ def diagnose(model: Module, X: Any, y: Any, *, loss: Loss, history: History | No
         raise TypeError(f"loss must be the function that you train with, such as nn.mse_loss, not {loss!r}.")
     if not isinstance(history, History | None):
         raise TypeError("history must be what nn.fit returned or, from your own loop, nn.History(losses, val_losses).")
-    X, y = as_rows(model, X, y)
-    rows = _sample(X)
+    history = history or History()
+    first: dict[str, Finding] = {}
     with np.errstate(all="ignore"):
-        seen = Inspection(model, X[rows], y[rows], loss)
-        findings = Diagnosis(first for check in _checks(seen, history or History()) for first in _first(check))
-        if history and not findings:  # any other fault would explain a crawl
-            findings += curves.rate_too_low(history, seen)
-    return findings
+        seen = Inspection(model, X, y, loss)
+        for finding in _findings(seen, history):
+            first.setdefault(finding.code, finding)  # later layers mostly suffer from the first
+        return Diagnosis(first.values() or curves.rate_too_low(history, seen))  # any other fault explains a crawl
 
 
-def _sample(X: np.ndarray) -> np.ndarray:
-    """The same rows each time, and few enough to keep the graph small."""
-    count = min(len(X), int(np.clip(200_000 // X[0].size, 64, 1024)))
-    return np.sort(np.random.default_rng(0).choice(len(X), count, replace=False))
-
-
-def _first(findings: Iterator[Finding]) -> Iterator[Finding]:
-    return itertools.islice(findings, 1)
-
-
-def _checks(seen: Inspection, history: History) -> Iterator[Iterator[Finding]]:
+def _findings(seen: Inspection, history: History) -> Iterator[Finding]:
     """Causes come before their effects: large inputs make a rate too high, and that kills or saturates units."""
-    dead = [] if seen.has_learned else list(symptoms.dead_units(seen))
-    yield symptoms.broadcast_target(seen)
-    if not dead:  # dead units are all alike
-        yield symptoms.symmetric_weights(seen)
-    yield symptoms.unscaled_inputs(seen)
-    yield curves.rate_too_high(history, seen)
-    yield symptoms.no_nonlinearity(seen)
-    yield iter(dead)
+    yield from symptoms.broadcast_target(seen)
+    yield from symptoms.symmetric_weights(seen)
+    yield from symptoms.unscaled_inputs(seen)
+    yield from curves.rate_too_high(history, seen)
+    yield from symptoms.no_nonlinearity(seen)
     if not seen.has_learned:
-        yield symptoms.saturated_units(seen)
-        yield symptoms.exploding_gradients(seen)
-        yield symptoms.vanishing_gradients(seen)
-    yield curves.overfitting(history, seen)
+        yield from symptoms.dead_units(seen)
+        yield from symptoms.saturated_units(seen)
+        yield from symptoms.exploding_gradients(seen)
+        yield from symptoms.saturated_outputs(seen)
+        yield from symptoms.vanishing_gradients(seen)
+    yield from curves.overfitting(history, seen)

@@ -1,4 +1,4 @@
-"""What one pass shows to be wrong with a network. Each check yields its findings, earliest layer first."""
+"""What one pass shows to be wrong with a network."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nn.inspection import PRODUCTS, Inspection, Layer, Node, by_unit
-from nn.normalisation import BatchNorm
+from nn.layers import Dropout
+from nn.normalisation import BatchNorm, LayerNorm
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Finding:
     cure: str
 
     def __str__(self) -> str:
-        place = f" at {self.layer}" if self.layer else ""
+        place = f" at layer {self.layer}" if self.layer else ""
         return f"{self.code}{place}\n{self.evidence}\nCure: {self.cure}"
 
 
@@ -44,12 +45,17 @@ def broadcast_target(seen: Inspection) -> Iterator[Finding]:
 def symmetric_weights(seen: Inspection) -> Iterator[Finding]:
     for layer in seen.layers:
         node = layer.node
-        if layer not in seen.hidden or node.op.name not in PRODUCTS - {"einsum"}:
+        if layer not in seen.hidden or node.op.name not in PRODUCTS:
             continue
-        weights = by_unit(node.args[layer.position], 0 if node.op.name == "conv2d" else layer.axis)
+        _, weight_axis, axis = layer.axes()
+        weights = by_unit(node.args[layer.position], weight_axis)
         # Equal units that get different gradients part at the next step, as those of a zeroed residual branch do.
-        gradient = by_unit(layer.gradient, layer.axis)
-        twins = _twins(weights, by_unit(node.out, layer.axis), gradient) if len(weights) == len(gradient) else 0
+        gradient = by_unit(layer.gradient, axis)
+        is_dead = node.out.any() and node.out.max() <= 0
+        is_bypassed = any(layer in later.sources and len(later.sources) > 1 for later in seen.layers)
+        if not gradient.any() and (is_dead or is_bypassed):  # the first is another fault; the second mends itself
+            continue
+        twins = _twins(weights, by_unit(node.out, axis), gradient) if len(weights) == len(gradient) else 0
         if twins > len(weights) / 2:
             yield Finding(
                 "symmetric-weights",
@@ -67,21 +73,21 @@ def _twins(*tables: np.ndarray) -> int:
     for table in tables:
         rows = table[order]
         same_as_next &= np.abs(np.diff(rows, axis=0)).max(1) <= 1e-4 * np.abs(rows[1:]).max(1)
-    return np.count_nonzero(np.r_[same_as_next, False] | np.r_[False, same_as_next])
+    return int(np.sum(np.r_[same_as_next, False] | np.r_[False, same_as_next]))
 
 
 def unscaled_inputs(seen: Inspection) -> Iterator[Finding]:
     """Reads what the first weights are given, so a model may do its own scaling."""
     for layer in seen.layers:
-        if layer.sources or layer.node.op.name not in PRODUCTS - {"einsum"}:
+        if layer.sources or layer.node.op.name not in PRODUCTS:
             continue
-        features = by_unit(layer.node.args[1 - layer.position], layer.axis).astype(float)
+        features = by_unit(layer.node.args[1 - layer.position], layer.axes()[0]).astype(float)
         sizes, spreads = np.sqrt(np.mean(features**2, axis=1)), features.std(axis=1)
         # One-hot columns and border pixels hardly vary, and do no harm.
         dense = np.flatnonzero(np.subtract(*np.percentile(features, [75, 25], axis=1)))
-        if sizes.max() > 20:
+        if sizes.max() > 20 or (sizes.max() > 10 and not seen.has_learned and any(saturated_units(seen))):
             evidence = f"Input feature {sizes.argmax()} has a typical size of {sizes.max():.4g}"
-        elif seen.has_learned or not dense.size:
+        elif seen.has_learned or seen.is_part_frozen or not dense.size:  # a frozen layer's outputs may vary so
             continue
         elif np.abs(features).max() < 0.01:
             evidence = f"No input is larger than {np.abs(features).max():.2g}"
@@ -116,20 +122,20 @@ def no_nonlinearity(seen: Inspection) -> Iterator[Finding]:
 
 def _is_linear(node: Node, seen: Inspection) -> bool:
     op, varying = node.op, [i for i, parent in node.parents if seen.feeding.get(parent)]
-    if not varying or isinstance(node.scope[0](), BatchNorm):  # which is a scale and a shift, once trained
+    if not varying or isinstance(seen.module(node), BatchNorm | Dropout):  # both are linear at test time
         return True
-    if op.name in PRODUCTS or op.name in ("multiply", "divide"):
-        is_gate = node.scope[0]().parameters() and any(np.asarray(arg).dtype == bool for arg in node.args)
-        return len(varying) == 1 and not is_gate and (op.name, varying) != ("divide", [1])
+    if op.name in PRODUCTS:
+        return len(varying) == 1
+    if op.name == "multiply" or (op.name, varying) == ("divide", [0]):
+        # A factor for every element may have come from the values, as in z * (z > 0).
+        return len(varying) == 1 and np.size(node.args[1 - varying[0]]) < node.out.size
     return op.name in ("add", "subtract", "negative", "astype", "copy", "gather") or (op.moves and not op.selects)
 
 
 def dead_units(seen: Inspection) -> Iterator[Finding]:
-    for node in seen.model_nodes:
-        if not _is_relu(node):
-            continue
-        fires = seen.units(node).any(axis=1)
-        dead, count = np.count_nonzero(~fires), len(fires)
+    for node, firing in seen.units((node, node.out > 0) for node in seen.model_nodes if _is_relu(node)):
+        fires = firing.any(axis=1)
+        dead, count = np.count_nonzero(~fires), fires.size
         # Healthy layers have dead units, and by chance a narrow one may have a large share of them.
         if dead == count or dead / count > max(0.75, 0.5 + count**-0.5):
             yield Finding(
@@ -149,36 +155,44 @@ def _is_relu(node: Node) -> bool:
 
 
 def saturated_units(seen: Inspection) -> Iterator[Finding]:
+    for node, slope in seen.units(_slopes(seen)):
+        flat = np.sum(slope < 0.05) / np.sum(slope < 1)  # a row of zeros says nothing about the weights
+        if not seen.hidden.isdisjoint(seen.feeding[node]) and flat > 0.65:
+            yield _saturation(seen.place(node), f"{np.mean(slope < 0.05):.0%} of the activations are")
+
+
+def saturated_outputs(seen: Inspection) -> Iterator[Finding]:
+    """An output may well be sure, as long as it is right."""
+    for node, slope in _slopes(seen):
+        if seen.hidden.isdisjoint(seen.feeding[node]) and node.out.size == seen.y.size:
+            stuck = np.mean((slope < 0.005) & (np.abs(node.out - seen.y.reshape(slope.shape)) > 0.5))
+            if stuck > 0.2:
+                yield _saturation(seen.place(node), f"{stuck:.0%} of the outputs are wrong and")
+
+
+def _saturation(place: str, which: str) -> Finding:
+    return Finding(
+        "saturated-units",
+        place,
+        f"{which} on a flat end of the curve, where the slope is under 5% of its peak.",
+        "Start from smaller weights, as nn.Linear does, with standardised inputs. "
+        "If training made the weights large, lower the learning rate or standardise the targets.",
+    )
+
+
+def _slopes(seen: Inspection) -> Iterator[tuple[Node, np.ndarray]]:
+    """Each tanh and sigmoid, with its slopes as shares of its steepest."""
     for node in seen.model_nodes:
-        if (height := _height(node)) is None:
-            continue
-        flat = 4 * height * (1 - height) < 0.05  # the slope, as a share of the steepest
-        if not seen.hidden.isdisjoint(seen.feeding[node]):
-            share, limit, what = flat.mean(), 0.5, "activations are"
-        elif node.out.shape == seen.y.shape:  # an output may well be sure, if it is right
-            share, limit, what = np.mean(flat & (np.abs(node.out - seen.y) > 0.5)), 0.2, "outputs are wrong and"
-        else:
-            continue
-        if share > limit:
-            yield Finding(
-                "saturated-units",
-                seen.place(node),
-                f"{share:.0%} of the {what} on a flat end of the curve, where the slope is under 5% of its peak.",
-                "Start from smaller weights, as nn.Linear does, with standardised inputs. "
-                "If training made the weights large, lower the learning rate.",
-            )
+        if node.op.name == "tanh":
+            yield node, 1 - node.out**2
+        elif node.op.name == "sigmoid" or (_made_by(node, "divide", "add", "exp") and np.all(node.args[0] == 1)):
+            yield node, 4 * node.out * (1 - node.out)
 
 
-def _height(node: Node) -> np.ndarray | None:
-    """How far up its S-curve each output of a tanh or a sigmoid is, from 0 to 1."""
-    if node.op.name == "tanh":
-        return (node.out + 1) / 2
-    names, step = [], node
-    while step.op and len(names) < 3:
-        names.append(step.op.name)
-        step = step.parents[0][1] if step.parents else step
-    spelled_out = names == ["divide", "add", "exp"] and np.all(node.args[0] == 1)
-    return node.out if names[0] == "sigmoid" or spelled_out else None
+def _made_by(node: Node, last: str, *earlier: str) -> bool:
+    if not node.op or node.op.name != last:
+        return False
+    return not earlier or any(_made_by(parent, *earlier) for _, parent in node.parents)
 
 
 def _norm(array: np.ndarray) -> float:
@@ -186,7 +200,7 @@ def _norm(array: np.ndarray) -> float:
 
 
 def _gains(seen: Inspection) -> dict[Layer, float]:
-    """Each hidden layer's gradient over the output's. The ratio stays put as the loss shrinks."""
+    """The size of each hidden layer's gradient over that of the last layer's."""
     last = max((_norm(layer.gradient) for layer in seen.layers if layer not in seen.hidden), default=0)
     return {layer: _norm(layer.gradient) / last for layer in seen.layers if layer in seen.hidden and last}
 
@@ -202,8 +216,12 @@ def exploding_gradients(seen: Inspection) -> Iterator[Finding]:
             f"The pass runs into NaN or inf, and the loss is {seen.loss:.4g}.",
             f"Run it under `with autograd.debug():` to see which op is first. If that is an overflow: {cure}",
         )
-    elif (gains := _gains(seen)) and (gain := max(gains.values())) > 100:
-        evidence = f"The gradient here is {gain:.3g} times that at the last layer, so no learning rate suits both."
+        return
+    limit = 10.0 if seen.loss > 1000 * abs(seen.guess) else 100.0  # the signal has blown up on its way forward too
+    if any(isinstance(seen.module(node), BatchNorm | LayerNorm) for node in seen.model_nodes):
+        limit = 1e5  # a norm scales up the gradient of any row or channel that hardly varies, with no harm done
+    if (gains := _gains(seen)) and (gain := max(gains.values())) > limit:
+        evidence = f"A gradient grows {gain:.3g} times on its way here from the last layer, so any step overshoots."
         yield Finding("exploding-gradients", max(gains, key=gains.__getitem__).name, evidence, cure)
 
 
@@ -214,6 +232,6 @@ def vanishing_gradients(seen: Inspection) -> Iterator[Finding]:
         yield Finding(
             "vanishing-gradients",
             max(gains, key=gains.__getitem__).name,
-            f"The gradient here is {gain:.1e} of that at the last layer, so the early layers hardly move.",
+            f"A gradient shrinks to {gain:.1e} of its size between the last layer and this one, which hardly moves.",
             "Use ReLU with He's initialisation, as nn.MLP(sizes, 'relu') does, or fewer layers, or skip connections.",
         )
