@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 
@@ -31,7 +32,7 @@ class Scale:
     def colour(self, size: float, brightness: float = 1) -> str:
         if not 0 < size < math.inf:
             return (ZERO if brightness == 1 else FAINT) if size == 0 else INF if size > 0 else NAN
-        return shade(self.level(size), brightness)
+        return shade(round(self.level(size), 2), brightness)
 
     def ticks(self) -> list[tuple[str, str]]:
         """A label and a colour for up to eight powers of ten."""
@@ -40,6 +41,7 @@ class Scale:
         return [(f"1e{p}" if p else "1", shade((p - self.low) / span)) for p in reversed(powers)]
 
 
+@functools.lru_cache(maxsize=256)
 def shade(level: float, brightness: float = 1) -> str:
     stops = np.linspace(0, 1, len(RAMP))
     return "#" + "".join(f"{round(brightness * np.interp(level, stops, channel)):02x}" for channel in RAMP.T)

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.backward import Usage, fit, sweep
+from autograd.backward import fit, sweep
 from autograd.graph import Array, Node, ancestors, clock, mode, switch
 from autograd.tensor import Primitive, Tensor
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
-from autograd.viz.record import dense
+from autograd.viz.record import Unfolding, dense
 from autograd.viz.sources import SOURCES, current_source
 
 
@@ -103,13 +103,13 @@ class Watcher:
                         self._note(_call_of(node))
             suspect = self.suspects[id(root.out)]
             suspect.unused = None
-            if not is_bad(seed) and (fault := _origin(suspect, seed != 0)):
+            if fault := _origin(suspect, seed != 0):
                 return fault
         return None
 
     def _fault_in_sweep(self, seeds: dict[Node, Array], between: Any, used: Any) -> FloatingPointError | None:
         if any(map(is_bad, seeds.values())):
-            return None  # an inner pass, as checkpoint makes: the outer one has been checked
+            return FloatingPointError("The gradient that the backward pass was given holds a NaN or an inf. Mend it.")
         edges: list[tuple[Node, int, Node, Array, Array]] = []
 
         def observe(node: Node, i: int, g: Array, local: Array, sent: Array) -> None:
@@ -118,10 +118,11 @@ class Watcher:
 
         graph = [node for node in ancestors(seeds) if between is None or node in between]
         ends = {n for n in graph if not any(between is None or parent in between for _, parent in n.parents)}
-        found, _ = sweep(seeds, ends, between, usage=Usage(used and seeds), observe=observe)
+        usage = Unfolding(used and seeds)
+        found, _ = sweep(seeds, ends, between, usage=usage, observe=observe)
         harmed, first = {node for node, g in found.items() if is_bad(g)}, None
         for edge in reversed(edges):
-            if edge[2] in harmed:
+            if usage.unfolded.get(edge[2], edge[2]) in harmed:
                 harmed.add(edge[0])
                 first = edge
         if first is None:

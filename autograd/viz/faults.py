@@ -72,7 +72,7 @@ def backward_fault(call: Call, i: int, g: Array, sent: Array) -> FloatingPointEr
 
 
 def _fault(headline: str, call: Call, inputs: list[str], cure: str) -> FloatingPointError:
-    where = ["(The op ran outside debug(): move the forward pass inside to see its line.)"]
+    where = ["(To see its line, run the forward pass inside debug() too, and without checkpoint.)"]
     if call.source:
         where = [f'File "{call.source.file}", line {call.source.line}', f"  {call.source.code}"]
     return FloatingPointError("\n  ".join([f"{headline}.", *filter(str.strip, where), *inputs, f"Cure: {cure}"]))

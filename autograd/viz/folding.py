@@ -33,7 +33,9 @@ class Diagram:
         for depth in reversed(range(shallowest, max(len(value.boxes) for value in values))):
             if not self._fits():
                 self._fold_modules(depth)
-        cards, kept = self.cards, min(max_nodes, len(self.cards) - 1) - 1
+        cards = self.cards
+        # Where most must go anyway, a short head and tail say as much as long ones.
+        kept = min(max_nodes, len(cards) - 1) - 1 if len(cards) <= 5 * max_nodes else max(max_nodes // 3, 2)
         while not self._fits() and kept >= 2:
             head, tail = (kept + 1) // 2, len(cards) - kept // 2
             middle = Card([value for card in cards[head:tail] for value in card.values], is_middle=True)

@@ -56,6 +56,8 @@ def literal(x: Any) -> Formula:
     if isinstance(x, slice):
         bounds = (x.start, x.stop) if x.step is None else (x.start, x.stop, x.step)
         return Formula(":".join("" if bound is None else str(bound) for bound in bounds))
+    if isinstance(x, str):
+        return Formula(repr(x))
     text = "..." if x is ... else f"{x:.6g}" if isinstance(x, float) else " ".join(str(x).split())
     return Formula(text, SIGN if text.startswith("-") else ATOM)
 
@@ -79,8 +81,14 @@ def _spell(name: str, args: Sequence[Formula], kwargs: dict[str, Any]) -> tuple[
             return f"{a.within(ATOM)}**{b.within(ATOM)}", POWER
         case "transpose", [a] if not options:
             return f"{a.within(ATOM)}.T", ATOM
+        case "transpose", [a] if (axes := options["axes"]) == (*range(len(axes) - 2), len(axes) - 1, len(axes) - 2):
+            return f"{a.within(ATOM)}.mT", ATOM
+        case "concatenate" | "stack", _:
+            args = [Formula(f"[{_listed(args)}]")]
         case "index", [a, *index]:
             return f"{a.within(ATOM)}[{_listed(index)}]", ATOM
+        case "assign", [_, values, Formula(text="...")]:
+            return values.text, values.binding
         case "assign", [a, values, *index]:
             return f"{a.text} with [{_listed(index)}] set to {values.text}", WORDS
     shown = [literal(x).text if key == "shape" else f"{key}={literal(x).text}" for key, x in options.items()]
@@ -108,9 +116,8 @@ class Scribe:
             return call("assign", [self.read(x.values), literal(0), *map(self.read, x.index)], {})
         if isinstance(x, At):
             values, index = self.read(x.values), [self.read(part) for part in x.index]
-            return call("assign", [Formula("zeros"), values, *index], {})._replace(
-                text=f"{values.text} added at [{_listed(index)}], 0 elsewhere"
-            )
+            names = values.names.union(*[part.names for part in index])
+            return Formula(f"{values.text} added at [{_listed(index)}], 0 elsewhere", WORDS, names)
         value = x.peek() if isinstance(x, Tensor) else x
         return self.known[id(value)][1] if id(value) in self.known else literal(value)
 

@@ -32,6 +32,11 @@ def text(words: str, size: float = 11, colour: str = INK, face: str = MONO, bold
     return f'<FONT FACE="{face}" POINT-SIZE="{size}" COLOR="{colour}">{f"<B>{body}</B>" if bold else body}</FONT>'
 
 
+def _code(words: str, size: float, **style: Any) -> str:
+    """A cell with room for its text in a browser too, which sets it a little wider than Graphviz measures it."""
+    return _cell(text(words, size, **style), width=math.ceil(0.61 * size * min(len(words), LINE)))
+
+
 def _remark(words: str, colour: str = MUTED) -> str:
     return text(words, 11, colour, SANS)
 
@@ -74,9 +79,9 @@ def of_card(card: Card, scale: Scale) -> str:
 def _of_value(value: Value, scale: Scale) -> str:
     what = value.op.name if value.op else value.kind
     tag = f"{'' if f'= {what}(' in value.definition else f'{what} · '}{value.shape or 'scalar'}"
-    rows = [_table([[_cell(text(value.definition, 13, bold=True)), _cell(width=12), _cell(_remark(tag), "RIGHT")]])]
+    rows = [_cell(_table([[_code(value.definition, 13, bold=True), _cell(width=10), _cell(_remark(tag), "RIGHT")]]))]
     if value.line:
-        rows.append(text(value.line[: LINE - 1] + "…" * (len(value.line) >= LINE), 9, MUTED))
+        rows.append(_code(value.line[: LINE - 1] + "…" * (len(value.line) >= LINE), 9, colour=MUTED))
 
     name = value.gradient_name
     blocks = [_block(_remark("value"), value.data, scale, is_gradient=False)]
@@ -94,7 +99,7 @@ def _of_value(value: Value, scale: Scale) -> str:
         blocks.append(_block(caption, value.gradient, scale, is_gradient=True))
     if not is_wide(value) and len(blocks) == 2:
         blocks = [[*blocks[0], _cell(width=6), *blocks[1]]]
-    return _table([[_cell(row)] for row in [*rows, _table(blocks, spacing=2)]], padding=1)
+    return _table([[row] for row in [*rows, _cell(_table(blocks, spacing=2))]], padding=1)
 
 
 def _block(caption: str, array: Any, scale: Scale, is_gradient: bool) -> list[str]:
@@ -109,7 +114,7 @@ def _block(caption: str, array: Any, scale: Scale, is_gradient: bool) -> list[st
         cells = [[_chip(line, fill, width=7 * len(line))] for line in (first, ", ".join(rest)) if line]
     else:
         texts, factor = table(array)
-        width = round(6.7 * max(len(entry) for row in texts for entry in row)) + 6
+        width = round(6.7 * max(2, *(len(entry) for row in texts for entry in row))) + 6
         align = "RIGHT" if array.size > 1 else "CENTER"
         cells = [
             [_chip(entry, colour(abs(x)), align, width=width) for entry, x in zip(*row, strict=True)]
@@ -135,14 +140,14 @@ def _of_module(module: Box, values: list[Value], scale: Scale) -> str:
 def of_arrow(steps: list[Step]) -> str:
     step = steps[0]
     if len(steps) > 1:
-        badge, lines = f"{step.number}–{steps[-1].number}", [_remark(f"{len(steps):,} steps")]
+        badge, lines = f"{step.number}–{steps[-1].number}", [_cell(_remark(f"{len(steps):,} steps"))]
     else:
         is_share = step.target.contributions > 1 and step.target.array.size == 1
-        rule = f"{step.rule} = {number(step.outgoing.item())}" if is_share else step.rule
-        badge, lines = str(step.number), [text(rule, 12), *(_remark(note, NOTE) for note in step.notes)]
+        rule = f"{step.rule} → {number(step.outgoing.item())}" if is_share else step.rule
+        badge, lines = str(step.number), [_code(rule, 12), *(_cell(_remark(note, NOTE)) for note in step.notes)]
     numeral = _cell(text(badge, 11, "#ffffff", SANS, bold=True), "CENTER", bgcolor=INK, width=18, cellpadding=2)
-    rows = [[_cell(width=3), _cell() if k else numeral, _cell(width=3), _cell(line)] for k, line in enumerate(lines)]
-    return _table([[_cell(_table(rows, padding=1))]], padding=4)
+    rows = [[_cell() if k else numeral, _cell(width=3), line] for k, line in enumerate(lines)]
+    return _table([[_cell(width=2), _cell(_table(rows, padding=1), bgcolor="white")]], spacing=4)
 
 
 def legend(diagram: Diagram, scale: Scale) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
 from collections import Counter
@@ -22,7 +23,7 @@ LETTERS = {"linear": "z", "log_softmax": "logp", **dict.fromkeys(ACTIVATIONS, "a
 class Box(NamedTuple):
     """One call of a module."""
 
-    number: int
+    key: str
     path: str
     kind: str
 
@@ -85,7 +86,11 @@ class Namer:
         for key, block in outermost.items():
             self._learn_module(block, blocks.get(key, type(block).__name__.lower()), len(outermost) > 1)
         for name, x in visible:
-            self._learn(name, x)
+            if isinstance(x, Block) and id(x) not in self.of_object:  # it left no box, but may own parameters
+                self._learn_module(x, name, one_of_many=True)
+        for name, x in visible:
+            with contextlib.suppress(ValueError):  # a stale view refuses to be read
+                self._learn(name, x)
 
     def _learn_module(self, block: Any, name: str, one_of_many: bool) -> None:
         self.of_object.setdefault(id(block), name)
@@ -115,7 +120,7 @@ class Namer:
             block, boxes = scope[0](), self.boxes(scope[1])
             if block is not None:
                 path = printable(self.of_object.get(id(block), ""))
-                boxes += (Box(len(self._boxes), path, printable(type(block).__name__)),)
+                boxes += (Box(f"module{len(self._boxes)}", path, printable(type(block).__name__)),)
             self._boxes[id(scope)] = boxes
         return self._boxes[id(scope)]
 

@@ -148,7 +148,7 @@ byId("slider").addEventListener("input", (event) => go(Number(event.target.value
 
 // Also runs once the stage first has a size, which in a notebook may be long after loading.
 new ResizeObserver(() => {
-  centre(Math.max(0.5, Math.min(1.25, stage.clientWidth / width)));
+  centre(Math.max(0.75, Math.min(1.25, stage.clientWidth / width)));
   show(current);
 }).observe(stage);
 show(0);

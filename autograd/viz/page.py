@@ -51,7 +51,7 @@ class _Frames:
             "forward": root.definition,
             "line": root.line,
             "remark": f"The pass starts from the gradient of {root.name} itself. Press → for the first step.",
-            "incoming": [self._array(root.name, root.data), self._array(root.gradient_name, root.gradient, True)],
+            "incoming": [self._array(root.gradient_name, root.gradient, True)],
         }
         frames = [{"remark": x} if isinstance(x, str) else self._step(x) for x in excerpt(diagram.steps)]
         reached = {self._card(step.target): step.number for step in reversed(diagram.steps)}
@@ -96,7 +96,7 @@ class _Frames:
         else:
             shown["remark"] = ", ".join(summary(array))
         if array is not None and array.size:
-            sizes = _shrunk(np.abs(as_matrix(array)))
+            sizes = _shrunk(np.abs(as_matrix(array)), is_gradient)
             largest = size_of(sizes[np.isfinite(sizes)]) or 1
             shown["fills"] = [[self._fill(size, largest, is_gradient) for size in row] for row in sizes]
             if "texts" in shown:
@@ -109,9 +109,10 @@ class _Frames:
         return "#" + f"{round(252 - 70 * (size / largest)):02x}" * 3
 
 
-def _shrunk(sizes: np.ndarray) -> np.ndarray:
-    """The largest of each block, so that a lone NaN or spike still shows."""
+def _shrunk(sizes: np.ndarray, is_gradient: bool) -> np.ndarray:
+    """A sample of a value. Of a gradient, the largest of each block, so that a lone NaN or spike still shows."""
     for axis, most in enumerate(HEAT_MAP):
         if sizes.shape[axis] > most:
-            sizes = np.maximum.reduceat(sizes, np.arange(most) * sizes.shape[axis] // most, axis)
+            starts = np.arange(most) * sizes.shape[axis] // most
+            sizes = np.maximum.reduceat(sizes, starts, axis) if is_gradient else sizes.take(starts, axis)
     return sizes

@@ -31,11 +31,11 @@ class Picture:
 
         graph = graphviz.Digraph("backward")
         graph.attr(label=f"<{labels.legend(self.diagram, self.scale)}>", labelloc="t", fontname=labels.SANS)
-        graph.attr(ranksep="0.1", nodesep="0.25", pad="0.15", bgcolor="white", newrank="true", **attributes)
+        graph.attr(ranksep="0.16", nodesep="0.25", pad="0.15", bgcolor="white", newrank="true", **attributes)
         graph.attr("node", shape="box", margin="0.08,0.04", width="0", height="0", fontname=labels.SANS)
         graph.attr("edge", arrowsize="0.7", fontname=labels.SANS)
         # Cards start out from left to right in this order, and labels go to the right of their arrows.
-        self._place(graph, sorted(self.diagram.cards, key=_is_leaf), 0)
+        self._place(graph, sorted(self.diagram.cards, key=lambda card: (not _is_data(card), _is_leaf(card))), 0)
         self._connect(graph)
         return graph.source
 
@@ -66,7 +66,7 @@ class Picture:
             width = f"{2 * INCHES_PER_LETTER * min(letters, 30):.1f}"
             graph.node(self.ids[card], f"<{labels.of_card(card, self.scale)}>", id=self.ids[card], width=width, **style)
         for box, members in inside.items():
-            with graph.subgraph(name=f"cluster{box.number}") as cluster:
+            with graph.subgraph(name=f"cluster_{box.key}") as cluster:
                 cluster.attr(label=f"<{labels.text(labels.title(box), 12, MUTED, labels.SANS, bold=True)}>")
                 cluster.attr(labeljust="l", style="filled,rounded", color="#c3cce0", fillcolor=BOX_FILLS[depth % 2])
                 self._place(cluster, members, depth + 1)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd import errors
 from autograd.backward import Patch, Usage, sweep
 from autograd.graph import Array, Node, ancestors, switch
 from autograd.ops.indexing import SMALL, blank
 from autograd.tensor import Primitive
-from autograd.viz.formulas import Formula, call, literal, symbol, trace
+from autograd.viz.formulas import WORDS, Formula, call, literal, symbol, trace
 from autograd.viz.names import LETTERS, Box, Namer, content, gradient_of, printable
 from autograd.viz.sources import SOURCES
 
@@ -80,7 +81,7 @@ class Value:
         formulas = self._joint_rule if op.joint else self._trace_rule(position)
         if formulas:
             return formulas[position if op.joint else 0]
-        return Formula(f"{op.name}'s rule for {self.inputs[position].name}, applied to {self.gradient_name}", 0)
+        return Formula(f"{op.name}'s rule for {self.inputs[position].name}, applied to {self.gradient_name}", WORDS)
 
 
 @dataclass(eq=False, repr=False)
@@ -94,6 +95,7 @@ class Step:
     received: int  # how many contributions `target` has after this one
     rule_shape: tuple[int, ...]  # before broadcasting is undone
     masked: bool  # the rule gave NaN or inf for elements that nothing uses
+    unchanged: bool  # the gradient was passed on as it came
     sent: Any
 
     def __repr__(self) -> str:
@@ -157,21 +159,33 @@ def _read_only(gradient: Any) -> Any:
     return view
 
 
-class _Recorder(Usage):
+class Unfolding(Usage):
+    """Also remembers the node that was built again in place of each checkpoint."""
+
+    def __init__(self, used: dict[Node, Array] | None = None) -> None:
+        super().__init__(used)
+        self.unfolded: dict[Node, Node] = {}
+
+    def hand_over(self, node: Node, to: Node) -> None:
+        super().hand_over(node, to)
+        self.unfolded[node] = to
+
+
+class _Recorder(Unfolding):
     """Writes down a sweep."""
 
-    def __init__(self, values: dict[Node, Value]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.of, self.masked, self.room = values, False, FILLING_BYTES
-        self.steps: list[Step] = []
-        self.unchanged: set[Step] = set()
+        self.gradients: dict[Node, Array] = {}
+        self.edges: list[tuple[Node, int, dict[str, Any]]] = []
+        self.masked, self.room = False, FILLING_BYTES
 
     def enter(self, node: Node, g: Array, out: Array, args: list[Any]) -> None:
         super().enter(node, g, out, args)
         filling = _is_blank(out, node.op)
         self.room -= g.nbytes if filling else 0
         if not filling or self.room >= 0:
-            self.of[node].gradient = _read_only(g)
+            self.gradients[node] = g
 
     def send(self, node: Node, i: int, parent: Node, gradient: Array) -> Array:
         sent = super().send(node, i, parent, gradient)
@@ -179,76 +193,93 @@ class _Recorder(Usage):
         return sent
 
     def observe(self, node: Node, i: int, g: Array, local: Array, sent: Array) -> None:
-        source = self.of[node]
-        target = source.inputs[i]
-        target.contributions += 1
-        kept = None if source.gradient is None and isinstance(sent, Patch) else _read_only(sent)
-        step = Step(len(self.steps) + 1, source, target, i, target.contributions, local.shape, self.masked, kept)
-        self.steps.append(step)
-        if sent is g:
-            self.unchanged.add(step)
+        kept = None if node not in self.gradients and isinstance(sent, Patch) else _read_only(sent)
+        facts = {"rule_shape": local.shape, "masked": self.masked, "unchanged": sent is g, "sent": kept}
+        self.edges.append((node, i, facts))
 
 
 def record(root: Node, array: Array, seed: Array, visible: list[tuple[str, Any]]) -> tuple[list[Value], list[Step]]:
     """Sweep from `root`, whose value is `array`. The values come newest first, each input after its last use."""
-    nodes = sorted(ancestors([root]), key=lambda node: node.time)
-    namer = Namer(visible, nodes)
-    of = _values(nodes, namer)
-    if root.op is None:
-        of[root].array = array
-    recorder = _Recorder(of)
+    nodes, recorder = sorted(ancestors([root]), key=_age), _Recorder()
     with np.errstate(all="ignore"), switch("watcher", None):
         found, _ = sweep({root: seed}, {n for n in nodes if n.op is None}, usage=recorder, observe=recorder.observe)
-    for node, gradient in found.items():
+    namer = Namer(visible, nodes)
+    of = _values(nodes, recorder.unfolded, namer)
+    for node, gradient in (recorder.gradients | found).items():
         of[node].gradient = _read_only(gradient)
+    steps: list[Step] = []
+    for node, i, facts in recorder.edges:
+        target = of[node].inputs[i]
+        target.contributions += 1
+        steps.append(Step(len(steps) + 1, of[node], target, i, target.contributions, **facts))
 
-    ops = [of[node] for node in nodes if node.op]
-    forward = dict.fromkeys([*(x for op in ops for x in (*op.inputs.values(), op) if x is op or not x.op), of[root]])
-    of[root].name = of[root].name or ("loss" if array.size == 1 else "out")
-    invented = _name(list(forward), namer)
-    for step in recorder.steps:  # the gradient of the `a1 @ W2` in `z2 = a1 @ W2 + b2` is best known as dz2
-        if step in recorder.unchanged and step.target in invented and step.target.op and step.target.contributions == 1:
+    of[root].array, of[root].name = array, of[root].name or ("loss" if array.size == 1 else "out")
+    ops = [value for value in of.values() if value.op]
+    forward = list(dict.fromkeys(x for op in [*ops, of[root]] for x in (*op.inputs.values(), op)))
+    invented = _name(forward, namer)
+    for step in steps:  # the gradient of the `a1 @ W2` in `z2 = a1 @ W2 + b2` is best known as dz2
+        if step.unchanged and step.target in invented and step.target.op and step.target.contributions == 1:
             step.target.gradient_name = step.source.gradient_name
-    return list(reversed(forward)), recorder.steps
+    return forward[::-1], steps
 
 
-def _values(nodes: list[Node], namer: Namer) -> dict[Node, Value]:
+def _age(node: Node) -> int:
+    return node.time
+
+
+def _values(nodes: list[Node], unfolded: dict[Node, Node], namer: Namer) -> dict[Node, Value]:
     of: dict[Node, Value] = {}
     constants: dict[Any, Value] = {}
-    for node in nodes:
-        names = node.names or {}
-        name = names.get(None) or namer.of_node.get(node, "")
-        value = of[node] = Value("intermediate" if node.op else "parameter", node.out, name)
-        if node.op is None or node.args is None:  # the sweep will say so if it needs a released node
-            continue
+
+    def add(node: Node, boxes: tuple[Box, ...]) -> Value:
+        value = of[node] = Value("intermediate" if node.op else "parameter", node.out)
+        if node.op is None:
+            return value
+        if node.args is None:
+            raise errors.released(node)
         value.op, value.args, value.kwargs = node.op, list(node.args), node.kwargs
-        value.boxes, value.line = namer.boxes(node.scope), printable(str(SOURCES.get(node, "")))
-        parents = dict(node.parents)
+        value.boxes, value.line = boxes, printable(str(SOURCES.get(node, "")))
+        parents, names = dict(node.parents), node.names or {}
         for i, arg in enumerate(node.args):
             if i in parents:
                 parent = value.inputs[i] = of[parents[i]]
                 if parent.array is None and parents[i] in namer.owned:
-                    parent.boxes = value.boxes
+                    parent.boxes = boxes
                 if parent.array is None or (parent.op is None and parent.data is None):
                     parent.array = arg
             elif i in names or id(arg) in namer.of_object or (type(arg) is np.ndarray and arg.dtype.kind in "fiub"):
                 if (key := (id(arg), names.get(i))) not in constants:
                     name = names.get(i) or namer.of_array(arg) or ""
-                    constants[key] = constants.setdefault((content(arg), name), Value("data", arg, name))
+                    fresh = Value("data", arg, name, boxes=() if name else boxes)
+                    constants[key] = constants.setdefault((content(arg), name), fresh)
                 value.inputs[i] = constants[key]
+        return value
+
+    for node in nodes:
+        boxes = namer.boxes(node.scope)
+        if node in unfolded:  # shown as the ops that the sweep went through, in a box
+            boxes += (Box(f"checkpoint{len(of)}", "", "checkpoint"),)
+            for inner in sorted(ancestors([unfolded[node]], node.time), key=_age):
+                if inner not in of:
+                    add(inner, boxes)
+            of[node] = of[unfolded[node]]
+        else:
+            add(node, boxes)
+        of[node].name = (node.names or {}).get(None) or namer.of_node.get(node, "")
     return of
 
 
 def _role(op: Any, position: int) -> str:
     """What a fused op calls its argument, such as `target`."""
     code = getattr(op.forward, "__code__", None)
-    return code.co_varnames[position] if op.inline and code and position < code.co_argcount else ""
+    role = code.co_varnames[position] if op.inline and code and position < code.co_argcount else ""
+    return role if len(role) > 1 or role == "x" else ""  # another letter could pass for one of the user's
 
 
 def _name(values: list[Value], namer: Namer) -> set[Value]:
     """Make the names unique, and return the values for which one had to be invented."""
     unnamed = {value for value in values if not value.name}
-    roles = {x: _role(value.op, i) for value in values for i, x in value.inputs.items() if x.kind == "data"}
+    roles = {x: _role(value.op, i) for value in values for i, x in value.inputs.items() if x.op is None}
     for value in sorted(values, key=unnamed.__contains__):
         if value in unnamed and not roles.get(value):
             stem = LETTERS.get(value.op.name, "t") if value.op else "c" if value.kind == "data" else "p"
