@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import no_grad
+from autograd.graph import ancestors, no_grad
 from autograd.tensor import Tensor
 from autograd.transforms import vjp
 from autograd.trees import leaves
@@ -39,17 +39,23 @@ def gradcheck(f: Callable[..., Any], *arrays: Any, rtol: float = 1e-5, atol: flo
         return np.concatenate(outputs(chosen), axis=None, dtype=np.float64)
 
     def moved(k: int, element: tuple[int, ...], value: float) -> np.ndarray:
-        tensors = {j: Tensor(point) for j, point in variables.items()}
+        tensors = _tensors(variables)
         tensors[k].data[element] = value
         try:
             return _numbers(outputs(tensors))
         except (ValueError, ArithmeticError):  # a long step left f's domain
             return np.full(centre.shape, np.nan)
 
+    given = {array.node for array in arrays if isinstance(array, Tensor) and array.node}
+    if given and given & ancestors(y.node for y in outputs(_tensors(variables)) if y.node):
+        raise TypeError(
+            "f uses one of the Tensors directly, so changing the argument checks nothing. Use f's argument."
+        )
+
     with no_grad(), np.errstate(all="ignore"):
         centre, pullback = vjp(flat, variables)
         rows = [pullback(SEED * (np.arange(centre.size) == i))[0] for i in range(centre.size)]
-        once, again = (outputs({k: Tensor(point) for k, point in variables.items()}) for _ in range(2))
+        once, again = outputs(_tensors(variables)), outputs(_tensors(variables))
         if not np.allclose(_numbers(once), _numbers(again), rtol=1e-9, atol=ROUNDING, equal_nan=True):
             raise AssertionError("f gave two results for the same arguments. Seed or turn off what is random in it.")
         precision = max([np.finfo(y.dtype).eps for y in again if y.dtype.kind == "f"], default=0.0)
@@ -63,8 +69,14 @@ def gradcheck(f: Callable[..., Any], *arrays: Any, rtol: float = 1e-5, atol: flo
                         f"argument {k}, element {element}{_output_name(again, int(i))}: the rules give {ours[i]:.10g}, "
                         f"finite differences give {numeric[i]:.10g} (at {point[element]:.10g}, where f is "
                         f"{centre[i]:.10g}). Mend the rule, or move off a kink or the edge of f's domain."
+                        + " If this argument holds labels or indices, close over it."
+                        * (points[k].dtype.kind != "f")
                     )
     return True
+
+
+def _tensors(points: dict[int, np.ndarray]) -> dict[int, Tensor]:
+    return {k: Tensor(point) for k, point in points.items()}
 
 
 def _numbers(outputs: list[Any]) -> np.ndarray:

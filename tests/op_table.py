@@ -374,13 +374,15 @@ row("linalg.matrix_norm", "AB 2AB", regular, ord=MATRIX_NORMS, keepdims=BOTH)
 
 # Methods
 row("sum mean prod max min std var cumsum cumprod argmax argmin", "3 23", method, axis=axis_or_none)
-row("ravel squeeze transpose copy conjugate trace diagonal round argsort all any nonzero", "ab", method)
+row("ravel squeeze transpose copy conjugate trace diagonal argsort all any nonzero", "ab", method)
+row("round", "ab", method, **REAL)
 row("dot", "ab,bc", method, raw=False)
 row("transpose swapaxes take repeat", "23", lambda f, x: method(f, x, 1, 0))
 row("reshape clip", "23", lambda f, x: method(f, x, -1, 3), **REAL)
 
 # Functions that no gradient flows through
-row("sign floor ceil trunc rint fix round around isnan isinf isfinite isposinf isneginf signbit logical_not", "+")
+row("sign floor ceil trunc rint fix isnan isinf isfinite isposinf isneginf signbit logical_not", "+")
+row("round around", "+", decimals=[0, 1], **REAL)
 row("shape ndim size iscomplexobj isrealobj isreal iscomplex argwhere flatnonzero", "+")
 COMPARISONS = "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor floor_divide"
 row(f"{COMPARISONS} {outers(COMPARISONS)}", "*,*")

@@ -89,6 +89,12 @@ def test_masks_several_outputs_and_empty_arrays():
         gradcheck(np.sin)
 
 
+def test_a_function_that_goes_round_its_argument_is_refused():
+    w = Tensor(1.0, requires_grad=True)
+    with pytest.raises(TypeError, match="checks nothing"):
+        gradcheck(lambda _: np.sin(w), w)
+
+
 def test_inputs_and_their_gradients_are_left_alone():
     def scribbles(a, t):
         a *= t
