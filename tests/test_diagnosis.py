@@ -183,6 +183,13 @@ def test_learning_rates_on_a_line_from_zero(lr, epochs, expected):
     assert codes(model, x, y, history=train(model, lr, epochs, x, y)) == expected
 
 
+def test_a_rate_that_wrecks_the_first_epoch():
+    X, y = datasets.load_digits(return_X_y=True)
+    model = nn.MLP([64, 16, 16, 10], "sigmoid", rng=0)
+    history = train(model, 1.0, 4, X / 16, y, nn.cross_entropy, nn.Adam, batch_size=32)
+    assert codes(model, X / 16, y, nn.cross_entropy, history)[:2] == ["learning-rate-too-high", "saturated-units"]
+
+
 def test_a_converged_loss_is_not_a_crawl():
     X, y = datasets.load_diabetes(return_X_y=True)
     X, y, model = standardised(X), standardised(y[:, None]), nn.Linear(10, 1, rng=0)
