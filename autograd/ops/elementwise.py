@@ -37,9 +37,11 @@ def is_moderate(x: Array) -> bool:
 
 def _radius(x: Array, y: Array) -> Array:
     """`hypot`, which is slow, only where the squares might overflow."""
-    if not isinstance(x, Tensor) and not isinstance(y, Tensor) and is_moderate(squared := x * 1.0 * x + y * 1.0 * y):
-        return np.sqrt(squared)
-    return np.hypot(x, y)
+    if isinstance(x, Tensor) or isinstance(y, Tensor):
+        return np.hypot(x, y)
+    dtype = np.result_type(x, y)
+    squared = np.square(x, dtype=dtype) + np.square(y, dtype=dtype)
+    return np.sqrt(squared) if is_moderate(squared) else np.hypot(x, y)
 
 
 def _over_squared_radius(side: Array, x: Array, y: Array) -> Array:

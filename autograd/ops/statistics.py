@@ -76,16 +76,8 @@ FUNCTIONS[np.std] = _dispersion(root=True)
 
 
 @implements(np.nansum)
-def nansum(
-    a: Array,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Array = True,
-) -> Array:
-    return FUNCTIONS[np.sum](a, axis, dtype, out, keepdims, initial, ~np.isnan(a) & where)
+def nansum(a: Array, *args: Any, **options: Any) -> Array:
+    return np.sum(np.where(np.isnan(a), a.dtype.type(0), a), *args, **options)
 
 
 @implements(np.nanmean)
