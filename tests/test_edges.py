@@ -50,6 +50,7 @@ GRADIENTS = [
     ("norm(x, 0)", [0, -4], [0, 0]),
     *[(f"norm(x, {order})", [0, 0], [0, 0]) for order in (None, 1, 2, 3, 0.5, -1, inf, -inf)],
     *[(f"norm(x, {order!r})", np.zeros((2, 3)), np.zeros((2, 3))) for order in ("fro", "nuc", 1, -1, 2, -2, inf)],
+    ("x * np.heaviside(x, 0.5) + np.heaviside([0, 0, 1], x)", [-1, 0, 2], [1, 1.5, 1]),
     # Ties share.
     ("np.sort(x) * W", [2, 1, 2, 3], [55, 1, 55, 1000]),
     ("np.sort(x, axis=0)[0]", [[1, 1], [1, 2]], [[0.5, 1], [0.5, 0]]),
@@ -233,6 +234,12 @@ def test_what_needs_an_arbitrary_vector_is_nan_and_not_made_up(f, a):
 
 def test_jvp_of_repeated_eigenvalues():
     assert_allclose(jvp(summed("eigvalsh(x) ** 2"), (np.eye(2),), (np.ones((2, 2)),))[1], 4)
+
+
+@pytest.mark.parametrize("f", [slogdet, qr])
+def test_no_gradient_at_a_singular_matrix_is_an_error(f):
+    with pytest.raises(np.linalg.LinAlgError, match=f"{f.__name__} has no gradient at a singular matrix"):
+        grad(lambda a: f(a)[1].sum())(np.zeros((2, 2)))
 
 
 def test_null_vectors():

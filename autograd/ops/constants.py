@@ -66,6 +66,16 @@ def _of_the_shape(function: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: function(*map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()})
 
 
+_heaviside = Primitive(np.heaviside)
+
+
+@implements(np.heaviside)
+def heaviside(x1: Any, x2: Any) -> Any:
+    """Flat in `x1`. But `x2` is the value at 0, and may need a gradient."""
+    steps = _heaviside(x1, x2)
+    return np.where(np.equal(x1, 0), x2, steps) if needs_gradient(x2) else steps
+
+
 CONSTANTS = """
     equal not_equal less less_equal greater greater_equal isnan isinf isfinite isposinf isneginf signbit
     logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert

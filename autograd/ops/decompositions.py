@@ -16,7 +16,7 @@ from autograd.dispatch import UnsupportedOption, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Shape
 from autograd.ops.indexing import gather
-from autograd.ops.linalg import SQUARE, result_type
+from autograd.ops.linalg import SQUARE, inverse_for_gradient, result_type
 from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive, Tensor
 
@@ -238,7 +238,7 @@ def _qr_gradient(g: Array, out: Array, a: Array, mode: str) -> Array:
         gq = gq + a[..., k:] @ gr[..., k:].mT
     square = r[..., :k, :k]
     half = _lower_half(square @ gr[..., :k, :k].mT - gq.mT @ q)
-    gradient = (gq + q @ (half + half.mT)) @ np.linalg.inv(square).mT
+    gradient = (gq + q @ (half + half.mT)) @ inverse_for_gradient(square, "qr").mT
     return np.concatenate([gradient, q @ gr[..., k:]], -1) if is_wide else gradient
 
 

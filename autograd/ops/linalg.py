@@ -30,6 +30,16 @@ def result_type(function: Callable[..., Any]) -> Any:
 _inv = Primitive(np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), hint=INVERTIBLE)
 
 
+def inverse_for_gradient(a: Array, of: str) -> Array:
+    """For the rules of functions that accept a singular matrix, but have no derivative there."""
+    try:
+        return _inv(a)
+    except np.linalg.LinAlgError:
+        raise np.linalg.LinAlgError(
+            f"{of} has no gradient at a singular matrix. Add a small multiple of np.eye, or drop dependent columns."
+        ) from None
+
+
 @implements(np.linalg.inv)
 def inv(a: Array) -> Array:
     return _inv(a)
@@ -95,7 +105,7 @@ def det(a: Array) -> Array:
 
 _slogdet = Primitive(
     lambda a: np.array(np.linalg.slogdet(a)),
-    lambda g, out, a: g[1][..., None, None] * np.linalg.inv(a).mT,
+    lambda g, out, a: g[1][..., None, None] * inverse_for_gradient(a, "slogdet").mT,
     name="slogdet",
     hint=_det.hint,
 )
