@@ -98,7 +98,7 @@ class ArrayLike:
     cumsum, cumprod, dot, trace, diagonal = map(_method, (np.cumsum, np.cumprod, np.dot, np.trace, np.diagonal))
     ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
     astype, searchsorted, argpartition = map(_method, (np.astype, np.searchsorted, np.argpartition))
-    conj = conjugate = _unary(np.conjugate)
+    conj = conjugate = _method(np.real)
     sort, partition = map(_in_place_method, (np.sort, np.partition))
     T, mT, real, imag = (property(_method(f)) for f in (np.transpose, np.matrix_transpose, np.real, np.imag))
 

@@ -78,6 +78,7 @@ def _fold(outputs: list[Any], since: int) -> dict[int, Tensor]:
 
     @switch("recording", True)
     @switch("thrifty", False)
+    @switch("watcher", None)
     def unfold(node: Node) -> Node:
         return again(*[wrap(node.args[i], parent) for i, parent in node.parents]).node
 

@@ -177,7 +177,9 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
 
 def _transposed(tape: Tape) -> Tape:
     """A backward pass is linear in its seed, so going back through it pushes tangents forward."""
-    return Tape(tape.pull, [np.ones(y.shape, y.dtype) for y in tape.outputs], tape.since)
+    # Any seed will do, but seeds that cancel would pass for a true zero behind an overflow.
+    seeds = [np.full(y.shape, math.sqrt(k + 2), y.dtype) for k, y in enumerate(tape.outputs)]
+    return Tape(tape.pull, seeds, tape.since)
 
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

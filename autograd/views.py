@@ -54,7 +54,7 @@ class View(Tensor):
         if base.version != self.base_version or base.is_exposed() or released:
             window = self._window(base.peek())
             moved_on = base.node is not self.base_node or released
-            if moved_on or mode.tracer:
+            if moved_on or mode.tracer or window.size >= base.size:  # a whole view shares the base's snapshot
                 with switch("recording", self.recorded):
                     fresh = self.replay(wrap(base.frozen(), base.node))
                 self.exchange(fresh.frozen(), True)

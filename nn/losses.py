@@ -13,7 +13,8 @@ from nn.activations import Array, floats, log_softmax, sigmoid
 def _matching(name: str, prediction: Array, target: Array) -> tuple[Array, Array]:
     prediction, target = floats(prediction), floats(target)
     if prediction.shape != target.shape:
-        fix = f"Use target.reshape{prediction.shape}" if prediction.size == target.size else "Give each output a target"
+        rows = ", ".join(map(str, (-1, *prediction.shape[1:]))) if prediction.shape else "()"
+        fix = f"Use target.reshape({rows})" if prediction.size == target.size else "Give each output a target"
         raise ValueError(
             f"{name}: the prediction has shape {prediction.shape} and the target {target.shape}. They must "
             f"match, since broadcasting would compare every prediction with every target. {fix}."

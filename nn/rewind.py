@@ -14,6 +14,10 @@ from nn.optim import Optimizer
 STEPS_APART, SECONDS_APART = 48, 1.0  # between copies, and so the most that is ever done again
 
 
+class Diverged(Exception):
+    """A loss or a weight is no longer finite."""
+
+
 class Rewinder:
     """Takes training steps, and keeps a recent copy of the state with the batches taken since.
 
@@ -38,14 +42,14 @@ class Rewinder:
         return all(np.isfinite(p.detach()).all() for p in self.optimizer.params)
 
     def advance(self, batch: Any) -> float:
-        """Take a step and return its loss. Raises FloatingPointError if that is not finite."""
+        """Take a step and return its loss. Raises Diverged if that is not finite."""
         due = len(self.kept[1]) >= STEPS_APART or time.monotonic() > self.due
         if due and not self.weights_are_finite():
-            raise FloatingPointError("a weight stopped being finite")
+            raise Diverged("a weight stopped being finite")
         copy = self._copy() if due else None
         loss = self.step(batch)
         if loss - loss != 0:
-            raise FloatingPointError(f"the loss became {loss}")
+            raise Diverged(f"the loss became {loss}")
         if copy:  # only now is it known to be good
             self.kept, self.due = (copy, [batch]), time.monotonic() + SECONDS_APART
         else:

@@ -20,7 +20,7 @@ from nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cr
 from nn.module import Module
 from nn.normalisation import BatchNorm
 from nn.optim import Optimizer
-from nn.rewind import Rewinder
+from nn.rewind import Diverged, Rewinder
 
 CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
 
@@ -83,13 +83,13 @@ def fit(
                         optimizer.zero_grad()
                         raise KeyboardInterrupt
                 if epoch == epochs - 1 and not rewinder.weights_are_finite():
-                    raise FloatingPointError("a weight stopped being finite")
+                    raise Diverged("a weight stopped being finite")
                 if validation is not None:
                     if not math.isfinite(held_out := score(*validation)):
-                        raise FloatingPointError(f"the held-out loss became {held_out}")
+                        raise Diverged(f"the held-out loss became {held_out}")
                     history.val_loss.append(held_out)
                 history.loss.append(mean)
-        except FloatingPointError as error:
+        except Diverged as error:
             largest = float(np.finfo(dtype_of(model)).max) / y.size  # so that one sum of it all is finite
             outcome = _recover(rewinder, lambda: abs(score(X, y)) < largest)
             history.stopped = f"Stopped in epoch {len(history.loss)}: {error}. {outcome}"

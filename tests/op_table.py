@@ -384,7 +384,8 @@ row("reshape clip", "23", lambda f, x: method(f, x, -1, 3), **REAL)
 row("sign floor ceil trunc rint fix isnan isinf isfinite isposinf isneginf signbit logical_not", "+")
 row("round around", "+", decimals=[0, 1], **REAL)
 row("shape ndim size iscomplexobj isrealobj isreal iscomplex argwhere flatnonzero", "+")
-COMPARISONS = "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor floor_divide"
+COMPARISONS = "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor"
+COMPARISONS += " floor_divide heaviside"
 row(f"{COMPARISONS} {outers(COMPARISONS)}", "*,*")
 row("isclose allclose array_equal array_equiv isin", "*,*")
 BITWISE = "bitwise_and bitwise_or bitwise_xor"

@@ -155,7 +155,7 @@ def test_a_change_to_the_model_is_followed(change):
 
 def test_dropout_and_running_statistics_follow_eager_through_both_modes(compiled):
     layers = nn.Linear(2, 4, rng=0), nn.BatchNorm(4), nn.Dropout(0.5, rng=1), nn.Linear(4, 1, rng=2)
-    twins = Twins(compiled, nn.Sequential(*layers))
+    twins = Twins(compiled, nn.Sequential(*layers), lambda p: nn.SGD(p, 0.01))
     for training in (True, False, True):
         for trainer in twins.both:
             trainer.model.train(training)

@@ -116,8 +116,10 @@ def _store(target: Tensor, result: Array, what: str) -> None:
 def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     what = describe(ufunc)
     (out, *_), ours = kwargs.get("out", [None]), FUNCTIONS.get(ufunc)
-    if isinstance(out, Tensor) and len(kwargs) == 1:
-        _store(out, ufunc(*args), what)
+    if isinstance(out, Tensor) and kwargs.keys() <= {"out", "where"}:
+        with np.errstate(all="ignore" if "where" in kwargs else None):  # what is left out must not warn
+            result = ufunc(*args)
+        _store(out, np.where(kwargs["where"], result, out) if "where" in kwargs else result, what)
         return out
     if isinstance(ours, Primitive) and not ours.rules:
         return on_values(ufunc, args, kwargs)
@@ -135,23 +137,33 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str,
     return without_a_rule(ufunc, args, kwargs, f"{what} with {options}" if ours else what)
 
 
-def _filled_like(fill: float) -> Any:
-    def create(a: Tensor, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Tensor:
-        value = np.full_like(a.peek(), fill, dtype, order, shape=shape)  # type: ignore[call-overload]
-        snapshots.check_dtype(value.dtype)
-        return wrap(mode.tracer.adopt(value, like=a) if mode.tracer else value)
-
-    return create
-
-
-FUNCTIONS[np.zeros_like] = FUNCTIONS[np.empty_like] = _filled_like(0)
-FUNCTIONS[np.ones_like] = _filled_like(1)
+@implements(np.zeros_like, np.empty_like)
+def zeros_like(
+    a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+) -> Tensor:
+    value = np.zeros_like(a.peek(), dtype, order, shape=shape, device=device)
+    snapshots.check_dtype(value.dtype)
+    return wrap(mode.tracer.adopt(value, like=a) if mode.tracer else value)
 
 
 @implements(np.full_like)
 def full_like(
-    a: Tensor, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+    a: Tensor,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Tensor:
-    result = FUNCTIONS[np.zeros_like](a, dtype, order, shape=shape)
+    result = zeros_like(a, dtype, order, subok, shape, device=device)
     result[...] = fill_value
     return result
+
+
+@implements(np.ones_like)
+def ones_like(
+    a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+) -> Tensor:
+    return full_like(a, 1, dtype, order, subok, shape, device=device)
