@@ -6,7 +6,6 @@ no gradient is lost.
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -126,18 +125,6 @@ class ArrayLike:
     def __setitem__(self, index: Any, value: Any) -> None:
         FUNCTIONS[operator.setitem](self, index, value)
 
-    @property
-    def ndim(self: Any) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self: Any) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self: Any) -> int:
-        return self.size * self.dtype.itemsize
-
     def __len__(self: Any) -> int:
         if not self.shape:
             raise TypeError("A 0-d Tensor has no length and no rows. Use t.item() for its number.")
@@ -173,7 +160,7 @@ class ArrayLike:
             raise errors.leak(
                 "Converting to an ndarray",
                 "To join Tensors use np.stack([t, u]); to fill an array, start from np.zeros_like(t); "
-                "for the numbers alone use t.numpy() or t.item().",
+                "for array.dot(t) write array @ t; for the numbers alone use t.numpy() or t.item().",
             )
         return self._reveal(lambda value: np.array(value, dtype), "conversion to an ndarray")
 

@@ -33,7 +33,7 @@ def primitive(
 
     def guarded_forward(*args: Any, **kwargs: Any) -> np.ndarray:
         out = forward(*map(read_only, args), **tree_map(read_only, kwargs))
-        if out is None or isinstance(out, tuple | Tensor):
+        if out is None or isinstance(out, (tuple, Tensor)):
             raise TypeError(
                 f"{plain.name} must return one ndarray, not {type(out).__name__}. "
                 "Pass each Tensor that it uses as an argument, and stack several results into one."

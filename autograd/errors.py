@@ -77,7 +77,7 @@ def masked_array() -> TypeError:
 
 def add_context(error: Exception, op: Any, values: Sequence[Any]) -> None:
     """Say which op refused which shapes, and what usually mends it."""
-    shapes = [str(value.shape) for value in values if isinstance(value, np.ndarray | np.generic)]
+    shapes = [str(value.shape) for value in values if isinstance(value, (np.ndarray, np.generic))]
     listed = " and ".join(shapes[:6]) + (" and more" if len(shapes) > 6 else "")
     context = f"{op.name} of shape{'s' * (len(shapes) > 1)} {listed} failed"
     hint = op.hint

@@ -43,10 +43,10 @@ def operand(value: Any, keep: bool, as_array: bool) -> Any:
         return take(value) if keep else value
     if type(value) in IMMUTABLE or isinstance(value, np.generic):
         return value
-    if isinstance(value, list | range) or hasattr(value, "__array__") or (as_array and isinstance(value, tuple)):
+    if isinstance(value, (list, range)) or hasattr(value, "__array__") or (as_array and isinstance(value, tuple)):
         array = numbers(value)
         return take(array) if keep else array
-    return copy.deepcopy(value) if keep and isinstance(value, tuple | dict) else value
+    return copy.deepcopy(value) if keep and isinstance(value, (tuple, dict)) else value
 
 
 def take(array: np.ndarray) -> np.ndarray:

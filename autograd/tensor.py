@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import attrgetter
 from sys import getrefcount
 from threading import RLock
 from typing import Any
@@ -13,12 +14,17 @@ from numpy.typing import DTypeLike
 
 from autograd import errors, snapshots
 from autograd.arraylike import ArrayLike
-from autograd.backward import gradients, is_sole_owner
+from autograd.backward import gradients
 from autograd.graph import Array, Node, mode, no_grad, release_previous_graph
+from autograd.sums import is_sole_owner
 
 Rule = Callable[..., Array]
 
 _accumulating = RLock()  # threads may share a leaf
+
+
+def _of_value(attribute: str) -> Any:
+    return property(attrgetter(f"_value.{attribute}"))
 
 
 class Tensor(ArrayLike):
@@ -215,13 +221,7 @@ class Tensor(ArrayLike):
         self.version += 1
         return before
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._value.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._value.dtype
+    shape, dtype, ndim, size, nbytes, itemsize = map(_of_value, "shape dtype ndim size nbytes itemsize".split())
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Tensor:
         if self.is_computed():
@@ -317,27 +317,25 @@ class Primitive:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if mode.tracer:
             return mode.tracer.apply(self, args, kwargs)
-        values, parents, names = list(args), [], None
-        on_tensors = outside = False
+        values, parents, names, others = [*args], [], None, []
         recording = mode.recording and self.rules
-        may_keep = recording or self.moves  # in the graph, or behind a view
         for i, arg in enumerate(args):
-            if isinstance(arg, Tensor):
-                on_tensors = True
-                values[i] = arg._value if not arg._exposed else arg.frozen() if may_keep else arg.peek()
-                if arg.node:
-                    parents.append((i, arg.node))
-                elif arg._name:
-                    names = {**(names or {}), i: arg._name}
-            elif type(arg) not in snapshots.IMMUTABLE:
-                outside = True
-        if not on_tensors:
-            return self.forward(*args, **kwargs)
+            if not isinstance(arg, Tensor):
+                others.append(i)
+                continue
+            # A value that stays, in the graph or behind a view, has to be safe from writes.
+            values[i] = arg._value if not arg._exposed else arg.frozen() if recording or self.moves else arg.peek()
+            if arg.node:
+                parents.append((i, arg.node))
+            elif arg._name:
+                names = {**(names or {}), i: arg._name}
         recording = recording and parents
-        if outside:
-            for i, arg in enumerate(args):
-                if not isinstance(arg, Tensor):
-                    values[i] = snapshots.operand(arg, keep=bool(recording), as_array=self.elementwise)
+        if others:
+            if len(others) == len(args):
+                return self.forward(*args, **kwargs)
+            for i in others:
+                if type(args[i]) not in snapshots.IMMUTABLE:
+                    values[i] = snapshots.operand(args[i], bool(recording), self.elementwise)
         try:
             out = self.forward(*values, **kwargs)
         except (ValueError, IndexError, TypeError) as error:

@@ -108,7 +108,7 @@ def _assert_close(got: Any, expected: Any, sources: list[Any], what: str) -> Non
 
 
 def _check_values(result: Any, expected: Any, operands: list[np.ndarray]) -> None:
-    if isinstance(expected, list | tuple) or isinstance(result, list | tuple):
+    if isinstance(expected, (list, tuple)) or isinstance(result, (list, tuple)):
         kinds = [(type(x).__name__, getattr(x, "_fields", None)) for x in (result, expected)]
         _require(kinds[0] == kinds[1], f"Tensors give a {kinds[0][0]}, but ndarrays give a {kinds[1][0]}")
         _require(len(result) == len(expected), f"Tensors give {len(result)} results, ndarrays {len(expected)}")

@@ -11,7 +11,8 @@ import numpy as np
 
 from autograd import errors, snapshots
 from autograd.backward import gradients
-from autograd.graph import Array, Node, ancestors, clock, mode, switch
+from autograd.graph import Array, Node, ancestors, clock, mode, no_grad
+from autograd.sums import is_sole_owner
 from autograd.tensor import Primitive, Tensor, hold, wrap
 from autograd.trees import leaves, rebuild, tree_map
 
@@ -23,11 +24,14 @@ _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
 
 def _new_input(x: Any) -> Tensor:
     """A node of its own for each input keeps nested derivatives of one variable apart."""
-    tensor = x if isinstance(x, Tensor) else Tensor(x)
-    if tensor.dtype.kind != "f":
-        tensor = tensor.astype(np.float64)
-    value = tensor.frozen()
-    parents = [(0, tensor.node)] if tensor.node and mode.recording else []
+    parents = []
+    if type(x) is np.ndarray and x.dtype.kind == "f" and not mode.tracer:
+        value = x.copy("K")
+    else:
+        tensor = x if isinstance(x, Tensor) else Tensor(x)
+        value = (tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)).frozen()
+        if tensor.node and mode.recording:
+            parents.append((0, tensor.node))
     return hold(value, Node(_INPUT, [value], {}, value, parents))
 
 
@@ -37,54 +41,67 @@ class Tape:
     def __init__(self, f: Function, inputs: Any, since: int | None = None) -> None:
         self.since = next(clock) if since is None else since
         self.inputs = tree_map(_new_input, inputs)
-        variables = leaves(self.inputs)
-        self.nodes = [x.node for x in variables]
-        self.likes = [(x.shape, x.dtype) for x in variables]
-        with switch("recording", True):
-            self.output = tree_map(_as_output, f(tree_map(lambda x: x, self.inputs)))
+        self.nodes: dict[Node, Any] = {x.node: x.node.out for x in leaves(self.inputs)}  # each input's value
+        recording, mode.recording = mode.recording, True
+        try:
+            self.output = tree_map(_as_output, f(rebuild(self.inputs, leaves(self.inputs))))
+        finally:
+            mode.recording = recording
         self.outputs = leaves(self.output)
-        self.between = set(self.nodes)
         graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(graph)
-        if not self.is_open and since is None:
-            self.between |= graph
-            return
+        self.between = self._made_from_inputs(graph) if self.is_open or since is not None else None
+
+    def _reaches_outside(self, graph: set[Node]) -> bool:
+        """Whether it depends on a Tensor that needed a gradient before this run."""
+        return any(node.time < self.since or not node.args for node in graph)
+
+    def _made_from_inputs(self, graph: set[Node]) -> set[Node]:
+        found = set(self.nodes)
         for node in sorted(graph, key=lambda node: node.time):
             if node.args is None and node.time > self.since:
                 raise errors.released(node)
-            if any(parent in self.between for _, parent in node.parents):
-                self.between.add(node)
-
-    def _reaches_outside(self, graph: set[Node]) -> bool:
-        return any(node.time < self.since or node.op is None or node.args is None for node in graph)
+            if any(parent in found for _, parent in node.parents):
+                found.add(node)
+        return found
 
     def pull(self, cotangents: Sequence[Array], only_nonzero: bool = False) -> list[Array]:
-        """The gradient of each input, given that of each output (or None)."""
-        pairs = [(y.node, g) for y, g in zip(self.outputs, cotangents, strict=True) if g is not None]
+        """The gradient of each input, given that of each output (or None). Arrays among them are fresh."""
         seeds: dict[Node, Array] = {}
-        for node, g in pairs:
-            if node in self.between:
-                seeds[node] = seeds[node] + g if node in seeds else g
-        record = mode.recording and (self.is_open or any(isinstance(g, Tensor) and g.node for g in seeds.values()))
-        lift = mode.tracer.lift if mode.tracer else (_lift if self.is_open else _lift_as_constant) if record else None
-        if not lift:
-            seeds = {node: g.frozen() if isinstance(g, Tensor) else g for node, g in seeds.items()}
-        with switch("recording", record):
-            used = seeds if only_nonzero else None
-            found = gradients(seeds, set(self.nodes), self.between, lift, used, exact=record)
-        return [found.pop(node) if node in found else np.zeros(*self.likes[k]) for k, node in enumerate(self.nodes)]
+        record = self.is_open
+        for y, g in zip(self.outputs, cotangents, strict=True):
+            if g is not None and y.node and (self.between is None or y.node in self.between):
+                if isinstance(g, Tensor):
+                    record = record or g.requires_grad
+                seeds[y.node] = seeds[y.node] + g if y.node in seeds else g
+        used, lift = seeds if only_nonzero else None, mode.tracer and mode.tracer.lift
+        if record and mode.recording:
+            lift = lift or (_lift if self.is_open else _lift_as_constant)
+            found = gradients(seeds, self.nodes, self.between, lift, used, exact=True)
+        elif lift:
+            with no_grad():
+                found = gradients(seeds, self.nodes, self.between, lift, used)
+        else:
+            for node, g in seeds.items():
+                seeds[node] = g.frozen() if isinstance(g, Tensor) else g
+            found = gradients(seeds, self.nodes, self.between, None, used)
+        return [_take(found, node) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
 
     def release(self, x: Array) -> Array:
         """A result as the caller gets it: an ndarray, unless a gradient still has to flow through it."""
         if not isinstance(x, Tensor):
-            return np.array(x)
+            return x
         if x.node and mode.recording and self._reaches_outside(ancestors([x.node], self.since)):
             return wrap(x.frozen(), x.node)
         return x.numpy()
 
 
+def _take(found: dict[Node, Array], node: Node) -> Array:
+    return found[node] if is_sole_owner(found, node) or isinstance(found[node], Tensor) else np.array(found[node])
+
+
 def _lift(value: Any, node: Node | None) -> Any:
-    return wrap(value, node) if isinstance(value, np.ndarray | np.generic) else value
+    return wrap(value, node) if isinstance(value, (np.ndarray, np.generic)) else value
 
 
 def _lift_as_constant(value: Any, node: Node | None) -> Any:
@@ -101,7 +118,7 @@ def _matching_leaves(given: Any, like: Any, what: str) -> list[Array]:
     """The leaves of `given`, in the order, shapes and dtypes of those of `like`."""
     if isinstance(like, dict) and isinstance(given, dict) and like.keys() == given.keys():
         return [x for key in like for x in _matching_leaves(given[key], like[key], what)]
-    if isinstance(like, list | tuple) and isinstance(given, list | tuple) and len(like) == len(given):
+    if isinstance(like, (list, tuple)) and isinstance(given, (list, tuple)) and len(like) == len(given):
         return [x for pair in zip(given, like, strict=True) for x in _matching_leaves(*pair, what)]
     if not isinstance(like, Tensor) or isinstance(given, dict):
         raise ValueError(f"The {what} must be nested as the values that they belong to are: same keys, same lengths.")
@@ -114,6 +131,8 @@ def _matching_leaves(given: Any, like: Any, what: str) -> list[Array]:
 
 def _record(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]) -> Tape:
     """Run `f` with the arguments at `argnums` as the inputs."""
+    if argnums == 0 and args:
+        return Tape(lambda x: f(x, *args[1:], **kwargs), args[0])
     single = isinstance(argnums, int)
     places: list[Any] = [argnums] if single else list(argnums)  # type: ignore[arg-type]
     if not all(-len(args) <= i < len(args) for i in places) or len({i % len(args) for i in places}) < len(places):
@@ -157,7 +176,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         tape = _record(f, argnums, args, kwargs)
         gradient = _scalar_gradient(tape)
-        return tape.release(tape.output), gradient
+        return tape.release(tape.output) if tape.is_open else tape.output.numpy(), gradient
 
     return both
 
@@ -184,7 +203,7 @@ def _transposed(tape: Tape) -> Tape:
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*args)` and its derivative in the direction `tangents`, which has one entry per argument."""
-    if not isinstance(args, list | tuple) or not isinstance(tangents, list | tuple):
+    if not isinstance(args, (list, tuple)) or not isinstance(tangents, (list, tuple)):
         raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
     tape = Tape(lambda inputs: f(*inputs), args)
     pushed = _transposed(tape).pull(_matching_leaves(tangents, tape.inputs, "tangents"))
@@ -201,7 +220,7 @@ def _rows(tape: Tape) -> list[list[Array]]:
             cotangents[k] = np.zeros(y.shape, y.dtype)
             cotangents[k].flat[element] = 1
             rows.append([g.reshape(-1) for g in tape.pull(cotangents, only_nonzero=True)])
-        empty = [np.zeros((0, math.prod(shape)), dtype) for shape, dtype in tape.likes]
+        empty = [np.zeros((0, x.size), x.dtype) for x in tape.nodes.values()]
         blocks.append([np.stack(column) for column in zip(*rows, strict=True)] if rows else empty)
     return blocks
 
@@ -212,7 +231,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     @functools.wraps(f)
     def derivatives(*args: Any, **kwargs: Any) -> Any:
         tape = _record(f, argnums, args, kwargs)
-        shapes = [shape for shape, _ in tape.likes]
+        shapes = [x.shape for x in tape.nodes.values()]
         if sum(y.size for y in tape.outputs) > 4 * sum(map(math.prod, shapes)) + 16:  # a pass per input is fewer
             blocks = [[block.T for block in column] for column in zip(*_rows(_transposed(tape)), strict=True)]
         else:

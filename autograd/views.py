@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd import snapshots
 from autograd.graph import Array, Node, mode, switch
-from autograd.tensor import Tensor, hold, wrap
+from autograd.tensor import Tensor, wrap
 
 Step = Callable[[Array], Array]  # takes an ndarray or a Tensor
 
@@ -47,24 +47,39 @@ class View(Tensor):
             )
         return window
 
+    def __init__(self, of: Tensor, result: Tensor, step: Step, index: Any = None) -> None:
+        """Tie `result`, which is `step(of)`, to the Tensor whose memory it would share."""
+        self._start(result.peek(), result.node)
+        self._exposed = True  # so that ops ask it for its value
+        if type(of) is View:
+            self.base, self.steps, self.index = of.base, (step, of.steps), None
+            self.recorded = of.recorded and mode.recording
+        else:
+            self.base, self.steps, self.index, self.recorded = of, (step, None), index, mode.recording
+        self.base_node, self.base_version = self.base.node, self.base.version
+
     def peek(self) -> Any:
         base = self.base
-        base.peek()
+        if mode.tracer:
+            base.peek()
         released = self.node and self.node.args is None and base.node and base.node.args is not None
         if base.version != self.base_version or base.is_exposed() or released:
-            window = self._window(base.peek())
-            moved_on = base.node is not self.base_node or released
-            if moved_on or mode.tracer or window.size >= base.size:  # a whole view shares the base's snapshot
-                with switch("recording", self.recorded):
-                    fresh = self.replay(wrap(base.frozen(), base.node))
-                self.exchange(fresh.frozen(), True)
-                if moved_on:
-                    self.base_node = base.node
-                    self.stand_for(fresh.node)
-            else:
-                self.exchange(snapshots.take(window) if base.is_exposed() else window, True)
-            self.base_version = base.version
-        return super().peek()
+            self._look_again(moved_on=base.node is not self.base_node or bool(released))
+        return self._value
+
+    def _look_again(self, moved_on: bool) -> None:
+        base = self.base
+        window = self._window(base.peek())
+        if moved_on or mode.tracer or window.size >= base.size:  # a whole view shares the base's snapshot
+            with switch("recording", self.recorded):
+                fresh = self.replay(wrap(base.frozen(), base.node))
+            self._value = fresh.frozen()
+            if moved_on:
+                self.base_node = base.node
+                self.stand_for(fresh.node)
+        else:
+            self._value = snapshots.take(window) if base.is_exposed() else window
+        self.base_version = base.version
 
     frozen = peek
 
@@ -113,16 +128,3 @@ class View(Tensor):
 
 
 View.__name__ = "Tensor"  # to users it is one
-
-
-def view(of: Tensor, result: Tensor, step: Step, index: Any = None) -> Tensor:
-    """Tie `result`, which is `step(of)`, to the Tensor whose memory it would share."""
-    new = hold(None, result.node, View)
-    new.exchange(result.peek(), True)  # exposed, so that ops ask it for its value
-    if isinstance(of, View):
-        new.base, new.steps, new.index = of.base, (step, of.steps), None
-        new.recorded = of.recorded and mode.recording
-    else:
-        new.base, new.steps, new.index, new.recorded = of, (step, None), index, mode.recording
-    new.base_node, new.base_version = new.base.node, new.base.version
-    return new

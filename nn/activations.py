@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ Array = Any
 
 def floats(x: Any) -> Array:
     """`x` as a Tensor or an ndarray of floating-point numbers."""
-    if not isinstance(x, Tensor | np.ndarray):
+    if not isinstance(x, (Tensor, np.ndarray)):
         x = Tensor(x).numpy()
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
@@ -74,27 +75,46 @@ def softplus(x: Array) -> Array:
     return _softplus(floats(x))
 
 
+# NumPy reduces short rows slowly, one call to a row. These two take them all at once.
+
+_ones = functools.lru_cache(maxsize=32)(np.ones)
+counting = functools.lru_cache(maxsize=32)(np.arange)
+
+
+def _sums(x: Array, axis: int) -> Array:
+    if axis != -1 or not x.ndim or not 0 < x.shape[-1] <= 4096:
+        return np.add.reduce(x, axis, keepdims=True)
+    ones = _ones((x.shape[-1], 1), x.dtype)
+    return x.dot(ones) if x.ndim <= 2 else x.reshape(-1, len(ones)).dot(ones).reshape(*x.shape[:-1], 1)
+
+
+def _tops(x: Array, axis: int) -> Array:
+    if axis != -1 or type(x) is not np.ndarray or not x.ndim or not 0 < x.size <= 1 << 22:
+        return np.maximum.reduce(x, axis, keepdims=True)
+    return np.maximum.reduceat(x.ravel(), counting(0, x.size, x.shape[-1])).reshape(*x.shape[:-1], 1)
+
+
 def _normalised_exp(x: Array, axis: int) -> Array:
-    exps = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
-    exps /= np.add.reduce(exps, axis, keepdims=True)
+    exps = np.exp(x - _tops(x, axis))
+    exps /= _sums(exps, axis)
     return exps
 
 
 def _normalised_log(x: Array, axis: int) -> Array:
-    shifted = x - np.maximum.reduce(x, axis, keepdims=True)
-    shifted -= np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+    shifted = x - _tops(x, axis)
+    shifted -= np.log(_sums(np.exp(shifted), axis))
     return shifted
 
 
 _softmax = Primitive(
     _normalised_exp,
-    lambda g, out, x, axis: out * (g - np.add.reduce(g * out, axis, keepdims=True)),
+    lambda g, out, x, axis: (g - _sums(g * out, axis)) * out,
     name="softmax",
     inline=True,
 )
 _log_softmax = Primitive(
     _normalised_log,
-    lambda g, out, x, axis: g - np.exp(out) * np.add.reduce(g, axis, keepdims=True),
+    lambda g, out, x, axis: g - np.exp(out) * _sums(g, axis),
     name="log_softmax",
     inline=True,
 )
@@ -102,9 +122,9 @@ _log_softmax = Primitive(
 
 @np.errstate(divide="ignore", over="ignore")  # only where the answer is infinite
 def _log_of_summed_exp(x: Array, axis: Any) -> Array:
-    top = np.maximum.reduce(x, axis, keepdims=True)
+    top = _tops(x, axis)
     top = np.where(np.isfinite(top), top, 0)
-    return top + np.log(np.add.reduce(np.exp(x - top), axis, keepdims=True))
+    return top + np.log(_sums(np.exp(x - top), axis))
 
 
 _logsumexp = Primitive(

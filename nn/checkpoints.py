@@ -78,7 +78,7 @@ def load(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
 
 def _check_arguments(name: str, path: Any, model: Any, optimizer: Any) -> None:
     if not (
-        isinstance(path, str | os.PathLike) and isinstance(model, Module) and isinstance(optimizer, Optimizer | None)
+        isinstance(path, (str, os.PathLike)) and isinstance(model, Module) and isinstance(optimizer, Optimizer | None)
     ):
         kinds = ", ".join(type(x).__name__ for x in (path, model, optimizer))
         raise TypeError(f"Call nn.{name}(path, model, optimizer=None), not nn.{name}({kinds}).")

@@ -84,7 +84,7 @@ def _numbers(data: Any, name: str, dtype: np.dtype[Any]) -> np.ndarray:
     if array.dtype.kind not in "fiub":
         array = np.array(data, object) if array.dtype.kind == "U" else array  # or one word makes text of every number
         for place, value in np.ndenumerate(array):
-            if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or array.dtype.kind == "m":
+            if not isinstance(value, (int, float, np.integer, np.floating, np.bool_)) or array.dtype.kind == "m":
                 fix = "Fill in missing values, and number the categories with np.unique(..., return_inverse=True)."
                 raise ValueError(f"{name}: {_where(data, place)} has {value!r}, which is not a real number. {fix}")
         array = np.array(array.tolist())

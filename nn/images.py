@@ -129,7 +129,7 @@ _to_weight: Primitive = Primitive(
 
 def _pair(layer: str, name: str, value: Any, least: int = 1) -> Pair:
     """A size for the height and one for the width."""
-    sizes = tuple(value) if isinstance(value, tuple | list) and len(value) == 2 else (value, value)
+    sizes = tuple(value) if isinstance(value, (tuple, list)) and len(value) == 2 else (value, value)
     for size in sizes:
         check_sizes(layer, least, **{name: size})
     return int(sizes[0]), int(sizes[1])

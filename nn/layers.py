@@ -19,7 +19,7 @@ Seed = Any  # an integer, a np.random.Generator or None
 
 def check_sizes(layer: str, least: int = 1, **sizes: Any) -> None:
     for name, size in sizes.items():
-        if isinstance(size, bool) or not isinstance(size, int | np.integer):
+        if isinstance(size, bool) or not isinstance(size, (int, np.integer)):
             raise TypeError(f"{layer}: {name} must be a whole number, not {size!r}.")
         if size < least:
             raise ValueError(f"{layer}: {name} must be at least {least}, not {size}.")
@@ -42,7 +42,7 @@ def initial_weights(shape: tuple[int, ...], fan_in: int, fan_out: int, init: str
 
 def as_input(x: Any, weight: Tensor) -> Array:
     """A layer's input as an array or a Tensor. Integers, such as pixels, take the weights' dtype."""
-    if not isinstance(x, np.ndarray | Tensor):
+    if not isinstance(x, (np.ndarray, Tensor)):
         return Tensor(x, dtype=weight.dtype)
     return x if x.dtype.kind in "fc" else x.astype(weight.dtype)
 

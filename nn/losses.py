@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from autograd import Primitive, Tensor
-from nn.activations import Array, floats, log_softmax, sigmoid
+from nn.activations import Array, counting, floats, log_softmax, sigmoid
 
 
 def _matching(name: str, prediction: Array, target: Array) -> tuple[Array, Array]:
@@ -121,15 +119,10 @@ def _rows(logits: Array) -> int:
     return logits.size // logits.shape[-1]
 
 
-@functools.lru_cache(maxsize=16)
-def _classes(count: int) -> np.ndarray:
-    return np.arange(count)
-
-
 def cross_entropy(prediction: Array, target: Array) -> Array:
     """For logits shaped `(..., classes)`. Targets are class numbers `(...)`, or probabilities."""
     logits = floats(prediction)
-    labels = target if isinstance(target, Tensor | np.ndarray) else np.asarray(target)
+    labels = target if isinstance(target, (Tensor, np.ndarray)) else np.asarray(target)
     shape = logits.shape
     if not shape or shape[-1] < 2 or 0 in shape:
         raise ValueError(
@@ -145,7 +138,7 @@ def cross_entropy(prediction: Array, target: Array) -> Array:
             f"cross_entropy: logits of shape {shape} need labels of shape {shape[:-1]}, not {labels.shape}. "
             "Give one class number a row; a column of them becomes that with target.ravel()."
         )
-    one_hot = labels[..., None] == _classes(shape[-1])
+    one_hot = labels[..., None] == counting(shape[-1])
     if np.count_nonzero(one_hot) != labels.size:
         message = f"cross_entropy: labels must be whole numbers from 0 to {shape[-1] - 1}, but {{}}. "
         raise _refuse_first(~one_hot.any(-1), labels, message + "Count classes from 0, and give each an output.")

@@ -47,7 +47,7 @@ class Module(Block):
         return [(path, x) for path, x in self.named_members() if _is_parameter(x)]
 
     def named_generators(self) -> list[tuple[str, np.random.Generator]]:
-        return [(path, x) for path, x in self.named_members() if not isinstance(x, Module | Tensor)]
+        return [(path, x) for path, x in self.named_members() if not isinstance(x, (Module, Tensor))]
 
     def parameters(self) -> list[Tensor]:
         """Each parameter once, in order of definition."""
@@ -115,7 +115,7 @@ def _held(holder: Mapping[Any, Any], prefix: str, around: tuple[int, ...] = ()) 
             items = enumerate(value) if not isinstance(value, dict) else value.items()
             inner = {key: x for key, x in items if type(x) not in _PLAIN}
             yield from _held(inner, f"{prefix}{key}.", (*around, id(value)))
-        elif isinstance(value, set) and any(isinstance(x, Module | Parameter) for x in value):
+        elif isinstance(value, set) and any(isinstance(x, (Module, Parameter)) for x in value):
             raise TypeError(f"{prefix}{key} is a set, which has no order to save or train by. Use a list or a dict.")
 
 
@@ -131,7 +131,7 @@ def _members(module: Module, prefix: str, seen: set[int]) -> Iterator[tuple[str,
 
 def is_setting(value: Any) -> bool:
     """Whether an attribute is a plain option, such as a stride or a pair of betas."""
-    return all(isinstance(x, int | float | str) for x in (value if isinstance(value, tuple) else [value]))
+    return all(isinstance(x, (int, float, str)) for x in (value if isinstance(value, tuple) else [value]))
 
 
 def _outline(module: Module, label: str, shown: set[int]) -> list[str]:

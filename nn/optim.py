@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -59,9 +60,6 @@ class Optimizer:
         """Update each parameter that has a gradient."""
         raise NotImplementedError
 
-    def _zeros(self) -> list[Tensor]:
-        return [Tensor(np.zeros(p.shape, p.dtype)) for p in self.params]
-
     def _state(self) -> dict[str, Tensor]:
         state = {}
         for name, value in vars(self).items():
@@ -86,7 +84,7 @@ class SGD(Optimizer):
         super().__init__(params, lr)
         self.momentum = _check_range("momentum", momentum)
         self.weight_decay = _check_range("weight_decay", weight_decay)
-        self.velocity = self._zeros()
+        self.velocity = [Tensor(np.zeros(p.shape, p.dtype)) for p in self.params]
 
     def step(self) -> None:
         lr = self._lr.data
@@ -96,13 +94,26 @@ class SGD(Optimizer):
                 if g is None:
                     continue
                 if self.weight_decay:
-                    g = g + self.weight_decay * p.data
+                    g = g + self.weight_decay * p.numpy()
                 if self.momentum:
                     v = velocity.data
                     v *= self.momentum
                     v += g
                     g = v
                 p -= g * (lr if lr.dtype is g.dtype else lr.astype(g.dtype))
+
+
+class Bundle:
+    """Parameters whose running sums share flat arrays. On small ones, NumPy's cost is per call."""
+
+    SMALL = 4096  # elements
+
+    def __init__(self, members: dict[int, Tensor]) -> None:
+        ends = itertools.accumulate((p.size for p in members.values()), initial=0)
+        self.spans = {i: slice(*span) for i, span in zip(members, itertools.pairwise(ends), strict=True)}
+        size, dtype = sum(p.size for p in members.values()), next(iter(members.values())).dtype
+        # Decaying sums. Dividing by their total weights, which makes them averages, is left to two scalars.
+        self.sums, self.sums_of_squares = Tensor(np.zeros(size, dtype)), Tensor(np.zeros(size, dtype))
 
 
 class Adam(Optimizer):
@@ -121,33 +132,57 @@ class Adam(Optimizer):
         self.eps = _check_range("eps", eps)
         self.weight_decay = _check_range("weight_decay", weight_decay)
         self.steps = Tensor(np.zeros(len(self.params)))
-        # Decaying sums. Dividing by their total weights, which makes them averages, is left to two scalars.
-        self.sums, self.sums_of_squares = self._zeros(), self._zeros()
-
-    def _decay(self, p: Tensor, g: Any) -> Any:
-        return g + self.weight_decay * p.data
+        groups: dict[Any, dict[int, Tensor]] = {}
+        for i, p in enumerate(self.params):
+            groups.setdefault(p.dtype.name if p.size <= Bundle.SMALL else i, {})[i] = p
+        self.bundles = [Bundle(members) for members in groups.values()]
 
     def step(self) -> None:
-        beta1, beta2 = self.betas
         gradients = [p.grad for p in self.params]
         steps = self.steps.data
-        steps += np.array([g is not None for g in gradients], float)
-        counted = np.maximum(steps, 1)
-        root_weight = np.sqrt((1 - beta2**counted) / (1 - beta2))
-        rates = self._lr.data * root_weight * (1 - beta1) / (1 - beta1**counted)
-        floors = self.eps * root_weight
+        in_step = not [g for g in gradients if g is None] and not np.count_nonzero(steps != steps[0])
         with no_grad():
-            for i, (p, g) in enumerate(zip(self.params, gradients, strict=True)):
-                if g is None:
-                    continue
-                if self.weight_decay:
-                    g = self._decay(p, g)
-                m, v = self.sums[i].data, self.sums_of_squares[i].data
-                m *= beta1
-                m += g
-                v *= beta2
-                v += g * g
-                p -= m / (np.sqrt(v) + floors[i].astype(g.dtype)) * rates[i].astype(g.dtype)
+            if self.weight_decay:
+                gradients = [g if g is None else self._decay(p, g) for p, g in zip(self.params, gradients, strict=True)]
+            if in_step:
+                steps += 1
+            for bundle in self.bundles:
+                m, v = bundle.sums.data, bundle.sums_of_squares.data
+                if in_step:
+                    flat = [gradients[i].reshape(-1) for i in bundle.spans]
+                    change = self._change(flat[0] if len(flat) == 1 else np.concatenate(flat), m, v, steps[0])
+                for i, span in bundle.spans.items():
+                    p, g = self.params[i], gradients[i]
+                    if in_step:
+                        p -= change[span].reshape(p.shape)
+                    elif g is not None:  # some parameter has sat out a step, so each keeps its own count
+                        steps[i] += 1
+                        p -= self._change(g.reshape(-1), m[span], v[span], steps[i]).reshape(p.shape)
+
+    def _change(self, g: Any, m: Any, v: Any, count: Any) -> Any:
+        """Take `g` into the sums `m` and `v`, and return what to subtract from the weights."""
+        beta1, beta2 = self.betas
+        root_weight = np.sqrt((1 - beta2**count) / (1 - beta2))
+        rate = self._lr.data[()] * root_weight * (1 - beta1) / (1 - beta1**count)
+        m *= beta1
+        m += g
+        v *= beta2
+        v += g * g
+        change = np.sqrt(v)
+        change += (self.eps * root_weight).astype(g.dtype)
+        np.divide(m, change, out=change)
+        change *= rate.astype(g.dtype)
+        return change
+
+    def _decay(self, p: Tensor, g: Any) -> Any:
+        return g + self.weight_decay * p.numpy()
+
+    def _state(self) -> dict[str, Tensor]:
+        state = super()._state()
+        for name in ("sums", "sums_of_squares"):
+            parts = {i: getattr(bundle, name)[span] for bundle in self.bundles for i, span in bundle.spans.items()}
+            state |= {f"{name}.{i}": parts[i].reshape(p.shape) for i, p in enumerate(self.params)}
+        return state
 
 
 class AdamW(Adam):

@@ -39,7 +39,7 @@ def train(
 
 def _check_sizes(**sizes: Any) -> None:
     for name, size in sizes.items():
-        if isinstance(size, bool) or not isinstance(size, int | np.integer):
+        if isinstance(size, bool) or not isinstance(size, (int, np.integer)):
             raise TypeError(f"{name} must be a whole number, not {size!r}.")
         if size < 1:
             raise ValueError(f"{name} must be at least 1, not {size}.")

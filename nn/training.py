@@ -120,7 +120,7 @@ def _check_arguments(model: Any, loss: Any, optimizer: Any, epochs: Any, batch_s
     check_sizes("fit", least=0, epochs=epochs)
     if batch_size is not None:
         check_sizes("fit", batch_size=batch_size)
-    if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
+    if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
 
 

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from autograd.jit.layouts import Layouts
 from autograd.jit.memory import Memory
 from autograd.jit.program import Instruction, Program, Var
 
 REDUCTIONS = {"sum": "np.add.reduce", "max": "np.maximum.reduce", "min": "np.minimum.reduce"}
+_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 _NUMBER_NAMES = {0: "zero", 1: "one", 2: "two", 0.5: "half", -1: "minus_one"}
-_RESERVED = "np step numba kernel pointer scratch constants range float int bool slice abs".split()
+_RESERVED = "np step numba kernel pointer scratch gemm constants range float int bool slice abs".split()
 
 
 class Names:
@@ -49,11 +51,13 @@ class Emitter:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.memory = Memory(program, self.fills)
+        self.layouts = Layouts()
         self.names = Names()
         self.namespace: dict[str, Any] = {"np": np}
         self.setup: list[str] = []  # runs once
         self.body: list[str] = []  # runs on each call
         self.declared: dict[Any, str] = {}
+        self.fixed_views: set[Var] = set()
         self.kernels: list[str] = []
         self.phase = ""
         self.calls_numpy = False
@@ -72,7 +76,10 @@ class Emitter:
         """Whether the instruction can write its result into a given array."""
         if step.kind == "dot":
             return step.out.dtype.kind == "f"
-        return step.is_ufunc or step.kind in (*REDUCTIONS, "matmul")
+        if step.kind == "concatenate":
+            return all(x.dtype == step.out.dtype for x in step.reads)
+        # A ufunc's call costs ten times what an operator does on scalars.
+        return (step.is_ufunc and not _is_scalar_arithmetic(step)) or step.kind in (*REDUCTIONS, "matmul")
 
     def emit_all(self) -> None:
         for step in self.program.instructions:
@@ -89,6 +96,11 @@ class Emitter:
         if step.kind == "transpose" and step.kwargs["axes"] is None and step.out not in self.program.outputs:
             self.names.given[step.out] = self.expression(step)  # `x.T` reads best where it is used
             return
+        if step.is_view and step.out.shape and self.has_address(step.args[0]) and self.layouts.follow(step):
+            operand = self.spell(self.memory.home.get(step.args[0], step.args[0]))
+            self.setup.append(f"{self.names[step.out]} = {self.expression(step, operand)}")  # it never moves
+            self.fixed_views.add(step.out)
+            return
         expression = self.expression(step)
         if self.memory.home.get(step.out, step.out).source == "state":
             self.names.given[step.out] = self.spell(self.memory.home[step.out])
@@ -100,11 +112,22 @@ class Emitter:
             test = f"np.shape({name}) != {step.out.shape} or np.result_type({name}) != np.{step.out.dtype}"
             self.body += [f"if {test}:", "    return None  # the size depends on the data"]
 
+    def has_address(self, var: Var) -> bool:
+        return var.source in ("state", "constant") or var in self.memory.home or var in self.fixed_views
+
     def may_change_shape(self, step: Instruction) -> bool:
         if step.kind in ("index", "draw"):
             return any(x.source != "constant" and x.dtype == bool for x in step.reads[1:])
+        if step.kind in ("count_nonzero", "any", "all", "argmax", "argmin", "argsort"):
+            return False
         is_array = isinstance(step.out.value, np.ndarray | np.generic)
-        return is_array and not self.fills(step) and (not step.kind or not step.op.rules) and not step.op.moves
+        return (
+            is_array
+            and not step.is_ufunc
+            and not self.fills(step)
+            and (not step.kind or not step.op.rules)
+            and not step.op.moves
+        )
 
     def mark(self, phase: str) -> None:
         phase = "result" if phase == "update" and not self.program.writes else phase
@@ -112,11 +135,20 @@ class Emitter:
             self.body += [""] * bool(self.body) + [f"# {phase}"]
             self.phase = phase
 
-    def expression(self, step: Instruction) -> str:
+    def expression(self, step: Instruction, operand: str = "") -> str:
         kind, options = step.kind, step.kwargs
         home = self.memory.home.get(step.out)
         out = [f"out={self.spell(home)}"] if home else []
+        if _is_scalar_arithmetic(step):
+            return f" {_OPERATORS[kind]} ".join(f"({x})" if x[0] == "-" else x for x in map(self.spell, step.args))
         args = [self.spell(arg) for arg in (self.typed_operands(step) if step.is_ufunc else step.args)]
+        args[0] = operand or args[0]
+        if kind == "concatenate":
+            return _call("np.concatenate", f"({', '.join(args)},)", str(options["axis"]), *out)
+        if kind == "max" and home and _in_short_rows(step):  # one call for all the rows, not one for each
+            starts = self.hold(np.arange(0, step.args[0].value.size, step.args[0].shape[-1]), "row_starts#")
+            flat = _call("np.maximum.reduceat", f"{args[0]}.ravel()", starts, f"{out[0]}.ravel()")
+            return f"{flat}.reshape{step.out.shape}"
         if kind in REDUCTIONS:
             axis = options["axis"][0] if np.shape(options["axis"]) == (1,) else options["axis"]
             keepdims = ["keepdims=True"] * bool(options["keepdims"])
@@ -137,6 +169,8 @@ class Emitter:
         is_numpy = getattr(np, kind, None) is step.op.forward
         function = f"np.{kind}" if is_numpy else self.hold(step.op.forward, step.op.name)
         call = _call(function, *args, *keywords, *out)
+        if kind == "count_nonzero" and not step.out.shape:
+            return f"np.intp({call})"
         return (
             call if step.op.rules or self.fills(step) or not hasattr(step.out.value, "shape") else f"np.asarray({call})"
         )
@@ -150,7 +184,7 @@ class Emitter:
         if step.kind == "power" or all(isinstance(x, Var) for x in step.args):  # power has fast paths for numbers
             return step.args
         operands = []
-        for x, dtype in zip(step.args, loop_dtypes(step), strict=True):
+        for x, dtype in zip(step.args, step.loop_dtypes, strict=True):
             if isinstance(x, int | float) and dtype.kind == "f":
                 x = self.declared.setdefault((repr(x), dtype), Var(np.array(x, dtype), "constant"))  # type: ignore[arg-type]
             operands.append(x)
@@ -182,6 +216,8 @@ class Emitter:
         is_number = var.source == "constant" and not var.shape and var.dtype.itemsize <= 8
         if is_number:
             var.name, var.gradient_of = _NUMBER_NAMES.get(var.value.item(), "c#"), None
+        elif var.source == "constant" and var.value.size <= 8192 and np.all(var.value == 1):
+            var.name, var.gradient_of = "ones#", None
         name = self.declared[var] = self.names[var]
         if is_number:
             self.setup.append(f"{name} = np.array({self.spell(var.value.item())}, {self.spell(var.dtype)})")
@@ -224,12 +260,14 @@ class Emitter:
         return bool(var.shape)
 
 
-def loop_dtypes(step: Instruction) -> tuple[np.dtype[Any], ...]:
-    """The dtypes that a ufunc casts its operands to."""
-    given = [x.dtype if isinstance(x, Var) else np.dtype(bool) if type(x) is bool else type(x) for x in step.args]
-    if not all(isinstance(x, np.dtype) or x in (int, float) for x in given):
-        return (np.dtype(object),) * len(given)
-    return step.op.forward.resolve_dtypes((*given, None))[:-1]
+def _is_scalar_arithmetic(step: Instruction) -> bool:
+    return step.kind in _OPERATORS and not step.out.shape and all(x.dtype.kind == "f" for x in step.reads)
+
+
+def _in_short_rows(step: Instruction) -> bool:
+    x = step.args[0].value
+    in_rows = x.ndim > 1 and step.kwargs["axis"] in (-1, x.ndim - 1) and x.flags.c_contiguous
+    return in_rows and 16 * x.shape[-1] <= x.size > 0 and step.out.value.flags.c_contiguous
 
 
 def _call(function: str, *args: str) -> str:

@@ -52,7 +52,7 @@ class Memory:
         can_fail = [
             i
             for i, step in enumerate(self.steps)
-            if not (step in self.fills or step.is_view or step.kind in ("astype", "where"))
+            if not (step in self.fills or step.is_view or step.is_ufunc or step.kind in ("astype", "where"))
         ]
         safe_from = max(can_fail, default=-1) + 1
         for target, new in program.writes.items():

@@ -75,6 +75,14 @@ class Instruction:
         return self.kind in ("reshape", "transpose", "broadcast_to")
 
     @property
+    def loop_dtypes(self) -> tuple[np.dtype[Any], ...]:
+        """The dtypes that a ufunc casts its operands to."""
+        given = [x.dtype if isinstance(x, Var) else np.dtype(bool) if type(x) is bool else type(x) for x in self.args]
+        if not all(isinstance(x, np.dtype) or x in (int, float) for x in given):
+            return (np.dtype(object),) * len(given)
+        return self.op.forward.resolve_dtypes((*given, None))[:-1]
+
+    @property
     def reads(self) -> list[Var]:
         return [arg for arg in self.args if isinstance(arg, Var)]
 

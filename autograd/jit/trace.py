@@ -168,7 +168,7 @@ class Tracer:
             var = Var(value, "constant")
         elif op.inline:
             with no_grad():
-                inner = op.forward(*[x.detach() if isinstance(x, Tensor) else x for x in args], **kwargs)
+                inner = op.forward(*[self._inline_operand(x, op) for x in args], **kwargs)
             var = self.var(inner.frozen() if isinstance(inner, Tensor) else inner)
         else:
             var = self._record(op, [self._operand(x, op) for x in inputs], kwargs, value)
@@ -183,6 +183,12 @@ class Tracer:
                 result.node.out = value
         self.bind(value, var, form)
         return result
+
+    def _inline_operand(self, x: Any, op: Primitive) -> Any:
+        if isinstance(x, Tensor):
+            return x.detach()
+        x = snapshots.operand(x, keep=True, as_array=op.elementwise)
+        return self.lift(x, None) if isinstance(x, np.ndarray) else x
 
     def _match_numbers(self, op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """What `.item()` gave is a Python number in eager mode, and so takes its partner's dtype."""

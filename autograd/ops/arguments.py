@@ -21,7 +21,7 @@ def as_array(x: Any) -> Array:
     """Lists and numbers become arrays. Tensors stay as they are, and a list that holds some becomes one."""
     if isinstance(x, Tensor) or type(x) is np.ndarray:
         return x
-    if isinstance(x, list | tuple) and any(isinstance(leaf, Tensor) for leaf in leaves(x)):
+    if isinstance(x, (list, tuple)) and any(isinstance(leaf, Tensor) for leaf in leaves(x)):
         return np.stack([as_array(item) for item in x])
     return np.asarray(x)
 
@@ -40,7 +40,7 @@ def integers(sizes: Any) -> Shape:
     """A shape or a list of axes, which NumPy also accepts as one integer."""
     if type(sizes) is int:
         return (sizes,)
-    return tuple(map(operator.index, sizes if np.iterable(sizes) else (sizes,)))
+    return tuple(map(operator.index, sizes if type(sizes) is tuple or np.iterable(sizes) else (sizes,)))
 
 
 def axes_of(x: Array, axis: Axis) -> Shape:

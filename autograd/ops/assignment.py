@@ -51,7 +51,7 @@ def _become(target: Tensor, result: Array) -> None:
 @implements(operator.setitem)
 def setitem(target: Tensor, index: Any, values: Any) -> None:
     index = parts_of(index)
-    if isinstance(values, list | tuple):
+    if isinstance(values, (list, tuple)):
         values = np.stack(values) if any(isinstance(item, Tensor) for item in values) else np.array(values)
     if np.iscomplexobj(values):
         raise errors.not_real(np.dtype(complex))
@@ -77,11 +77,12 @@ def setitem(target: Tensor, index: Any, values: Any) -> None:
 
 @implements("in place")
 def in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
-    value = target.peek()
-    plain = not (mode.recording or mode.tracer) and type(other) is type(value) is np.ndarray
-    if plain and other.shape == value.shape and other.dtype is value.dtype and value.dtype.kind == "f":
-        target.overwrite(ufunc(value, other, out=np.empty_like(value)), target.node)  # an optimiser's step
-        return target
+    if type(other) is np.ndarray and not (mode.recording or mode.tracer):  # an optimiser's step
+        value = target.peek()
+        alike = other.shape == value.shape and other.dtype is value.dtype
+        if alike and value.ndim and value.flags.c_contiguous and value.dtype.kind == "f":
+            target.overwrite(ufunc(value, other), target.node)
+            return target
     result = FUNCTIONS[ufunc](target, other)
     if _is_scalar(target):
         return result

@@ -11,7 +11,7 @@ from autograd.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, refuse
 from autograd.ops.elementwise import positive, ufunc
-from autograd.tensor import Primitive, Tensor
+from autograd.tensor import Primitive
 
 
 def _share(g: Array, wins: Array, ties: Array) -> Array:
@@ -65,11 +65,12 @@ def clip(
     return positive(a) if high is None else minimum(a, high)
 
 
+# A product is many times quicker than np.where. Where it makes NaN of an inf, `Usage` puts the 0 back.
 _where = Primitive(
     np.where,
     None,
-    lambda g, out, condition, x, y: np.where(condition, g, 0),
-    lambda g, out, condition, x, y: np.where(condition, 0, g),
+    lambda g, out, condition, x, y: g * condition,
+    lambda g, out, condition, x, y: g * ~condition,
     elementwise=True,
     selects=True,
 )
@@ -77,7 +78,8 @@ _where = Primitive(
 
 @implements(np.where)
 def where(condition: Array, *choices: Array) -> Array:
-    if isinstance(condition, Tensor) and condition.dtype != bool:
+    condition = as_array(condition)
+    if condition.dtype != bool:
         condition = condition != 0
     return _where(condition, *choices) if choices else np.nonzero(condition)
 
@@ -88,10 +90,10 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
         raise ValueError("select needs one choice for each condition, and at least one of each.")
     if any(as_array(condition).dtype != bool for condition in condlist):
         raise TypeError("Each condition of select must be boolean. Compare first, as in x != 0.")
-    choices = [x if isinstance(x, int | float) else as_array(x) for x in (*choicelist, default)]
+    choices = [x if isinstance(x, (int, float)) else as_array(x) for x in (*choicelist, default)]
     result = as_array(choices[-1]).astype(np.result_type(*choices))
     for condition, choice in zip(list(condlist)[::-1], choices[-2::-1], strict=True):
-        result = _where(condition, choice, result)
+        result = _where(as_array(condition), choice, result)
     return result
 
 

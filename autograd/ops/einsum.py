@@ -17,7 +17,7 @@ from autograd.ops.arguments import Shape, as_array, as_dtype, refuse
 from autograd.ops.indexing import gather
 from autograd.ops.shapes import permuted, shaped
 from autograd.tensor import Primitive
-from autograd.views import view
+from autograd.views import View
 
 Labels = tuple[int, ...]  # one for each axis: a letter's code, or under an ellipsis the negative position
 Term = tuple[Array, Labels]
@@ -166,5 +166,5 @@ def einsum(
     x, labels = _summed(*terms[0], result)
     x = as_dtype(permuted(x, tuple(map(labels.index, result))), dtype)
     if len(arrays) == 1 and len(result) == len(size) > 0 and dtype == arrays[0].dtype:  # nothing is summed
-        return view(arrays[0], x[...] if x is arrays[0] else x, lambda base: np.einsum(subscripts, base))
+        return View(arrays[0], x[...] if x is arrays[0] else x, lambda base: np.einsum(subscripts, base))
     return x if order == "K" else x.copy(order)

@@ -105,7 +105,7 @@ def _raised(x: Array, n: float) -> Array:
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, int | float):
+    if isinstance(y, (int, float)):
         return g * y * _raised(x, y - 1 if y else 0)
     y = as_dtype(y, out.dtype)  # an unsigned 0 - 1 would wrap
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x ** 0 is flat, even at 0
@@ -126,7 +126,7 @@ def power(x: Array, y: Array) -> Array:
         return square(x)
     if type(y) is int and y in (3, 4) and x.size > 1000 and x.dtype.kind == "f":
         return _whole_power(x, y)
-    return _exponential(x, y) if isinstance(x, int | float) and x > 0 else _power(x, y)
+    return _exponential(x, y) if isinstance(x, (int, float)) and x > 0 else _power(x, y)
 
 
 FUNCTIONS[np.real] = lambda val: val

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.backward import Patch
 from autograd.dispatch import implements
 from autograd.graph import Array, mode
+from autograd.sums import Patch
 from autograd.tensor import Primitive, Tensor, wrap
-from autograd.views import View, view
+from autograd.views import View
 
 Index = tuple[Any, ...]
 
@@ -24,17 +24,19 @@ BASIC = frozenset({int, slice, type(None), type(...)})
 
 def parts_of(index: Any) -> Index:
     """An index as a tuple, with each list as an array and each bound of a slice as an integer."""
-    parts = index if type(index) is tuple else (index,)
-    return tuple([part if type(part) is int else _part(part) for part in parts])
+    return tuple(map(_part, index)) if type(index) is tuple else (_part(index),)
 
 
 def _part(part: Any) -> Any:
+    if type(part) is int:
+        return part
     if type(part) is slice:
-        bounds = part.start, part.stop, part.step
-        return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
+        if type(part.start) in BASIC and type(part.stop) in BASIC and type(part.step) in BASIC:
+            return part
+        return slice(*[x if x is None else operator.index(x) for x in (part.start, part.stop, part.step)])
     if isinstance(part, np.integer):
         return int(part)
-    if isinstance(part, list | tuple | range):
+    if isinstance(part, (list, tuple, range)):
         if any(isinstance(item, Tensor) for item in part):
             return np.stack(part)
         return np.array(part) if np.size(part) else np.array(part, np.intp)
@@ -46,7 +48,7 @@ def is_basic(index: Index) -> bool:
 
 
 def _may_repeat(index: Index) -> bool:
-    return any(type(part) not in BASIC and np.ndim(part) and part.dtype != bool for part in index)
+    return not is_basic(index) and any(getattr(part, "ndim", 0) and part.dtype != bool for part in index)
 
 
 @functools.lru_cache(maxsize=64)
@@ -75,7 +77,7 @@ def _add_at(total: np.ndarray, index: Index, values: Any) -> None:
         np.add.at(total, index, values)
 
 
-def _pieces(operands: tuple[Any, ...], lengths: tuple[int, ...]) -> Any:
+def pieces_of(operands: tuple[Any, ...], lengths: tuple[int, ...]) -> Any:
     """Split `values, *index, values, *index, ...` into pairs."""
     start = 0
     for length in lengths:
@@ -85,13 +87,13 @@ def _pieces(operands: tuple[Any, ...], lengths: tuple[int, ...]) -> Any:
 
 def _scatter(*operands: Any, lengths: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
     total = np.zeros(shape, operands[0].dtype)
-    for values, index in _pieces(operands, lengths):
+    for values, index in pieces_of(operands, lengths):
         _add_at(total, index, values)
     return total
 
 
 def _gather_each(g: Array, out: Array, *operands: Any, lengths: tuple[int, ...], shape: Any) -> list[Array]:
-    return [part for _, index in _pieces(operands, lengths) for part in (gather(g, *index), *[None] * len(index))]
+    return [part for _, index in pieces_of(operands, lengths) for part in (gather(g, *index), *[None] * len(index))]
 
 
 class At(Patch):
@@ -104,18 +106,24 @@ class At(Patch):
 
     @staticmethod
     def merge(patches: list[Any]) -> Array:
-        holes = [patch for patch in patches if type(patch) is Except]
-        pieces = [patch for patch in patches if type(patch) is At]
-        if len(holes) == 1 and holes[0].is_writable() and not any(isinstance(p.values, Tensor) for p in pieces):
+        holes: list[Any] = []
+        operands: list[Any] = []
+        lengths: list[int] = []
+        for patch in patches:
+            if type(patch) is Except:
+                holes.append(patch)
+            else:
+                operands += patch.values, *patch.index
+                lengths.append(len(patch.index))
+        if len(holes) == 1 and holes[0].is_writable() and not any(isinstance(x, Tensor) for x in operands):
             total = holes[0].values  # in place, so that a loop that fills n rows costs O(n)
             total[holes[0].index] = 0
-            for piece in pieces:
-                _add_at(total, piece.index, piece.values)
+            for values, index in pieces_of(tuple(operands), tuple(lengths)):
+                _add_at(total, index, values)
             return total
-        terms = [assign(hole.values, 0, *hole.index) for hole in holes]
-        if pieces:
-            operands = [operand for piece in pieces for operand in (piece.values, *piece.index)]
-            terms.append(scatter(*operands, lengths=tuple([len(p.index) for p in pieces]), shape=pieces[0].shape))
+        terms = [scatter(*operands, lengths=tuple(lengths), shape=patches[0].shape)] if operands else []
+        for hole in holes:
+            terms.append(assign(hole.values, 0, *hole.index))
         return functools.reduce(operator.add, terms)
 
 
@@ -189,5 +197,5 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     if forget and result.node:
         result.node.args[0], result.node.out = blank(x.shape, x.dtype), result.peek()
     if is_basic(index) and (result.shape or ... in index):
-        return view(x, result, operator.itemgetter(index), index)
+        return View(x, result, operator.itemgetter(index), index)
     return result

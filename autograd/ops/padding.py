@@ -69,7 +69,7 @@ def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> 
     if unknown := set(kwargs) - {keyword}:
         raise ValueError(f"pad with mode={mode!r} takes no {', '.join(sorted(unknown))}.")
     option, widths = kwargs.get(keyword or "", default), _widths(pad_width, array.ndim)
-    if mode in ("constant", "empty") and isinstance(option, int | float) and option == 0:
+    if mode in ("constant", "empty") and isinstance(option, (int, float)) and option == 0:
         inside = [slice(before, before + n) for n, (before, _) in zip(array.shape, widths, strict=True)]
         shape = tuple(n + sum(pair) for n, pair in zip(array.shape, widths, strict=True))
         return scatter(array, *inside, lengths=(array.ndim,), shape=shape)

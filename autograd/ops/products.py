@@ -20,7 +20,7 @@ def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
         return g * b if a.ndim == 1 else g[..., None] * b
     if a.ndim == 1:
         return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
-    return g @ b.mT
+    return g.dot(b.T) if g.ndim == 2 else g @ b.mT
 
 
 def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
@@ -28,7 +28,7 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
-    return a.mT @ g
+    return a.T.dot(g) if g.ndim == 2 else a.mT @ g
 
 
 _matmul = Primitive(
@@ -39,7 +39,7 @@ _matmul = Primitive(
 )
 
 
-_dot = Primitive(np.dot, _matmul_left, _matmul_right, hint=_matmul.hint)  # quicker to call, for two matrices
+_dot = Primitive(np.dot, _matmul_left, _matmul_right, hint=_matmul.hint)  # quicker to call, for matrices and vectors
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -58,7 +58,7 @@ def dot(a: Array, b: Array, out: None = None) -> Array:
     a, b = as_array(a), as_array(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    if a.ndim == b.ndim == 2:
+    if a.ndim <= 2 and b.ndim <= 2:
         return _dot(a, b)
     return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 

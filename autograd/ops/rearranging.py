@@ -14,7 +14,7 @@ from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers, ref
 from autograd.ops.indexing import gather, scatter
 from autograd.ops.shapes import part, permuted, shaped, spread
 from autograd.tensor import Primitive
-from autograd.views import view
+from autograd.views import View
 
 
 def along(a: Array, axis: int | None) -> tuple[Array, int]:
@@ -93,7 +93,7 @@ def _diagonal_of(a: Array, offset: int, axis1: int, axis2: int) -> Array:
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return view(a, _diagonal_of(a, offset, axis1, axis2), lambda x: x.diagonal(offset, axis1, axis2))
+    return View(a, _diagonal_of(a, offset, axis1, axis2), lambda x: x.diagonal(offset, axis1, axis2))
 
 
 @implements(np.trace)
@@ -166,4 +166,4 @@ def sliding_windows(
     result = x if sizes else x[...]
     for size, each in zip(sizes, axes, strict=True):
         result = _windows(result, size=size, axis=each)
-    return view(x, result, lambda base: sliding_window_view(base, sizes, axes))
+    return View(x, result, lambda base: sliding_window_view(base, sizes, axes))

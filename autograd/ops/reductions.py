@@ -45,10 +45,8 @@ def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
 
 
 def share_among_winners(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    wins = (x == restore_axes(out, x, axis)) | np.isnan(x)
-    if type(wins) is np.ndarray and np.count_nonzero(wins) == out.size:  # no ties
-        return np.where(wins, restore_axes(g, x, axis), 0)
-    return np.where(wins, restore_axes(g, x, axis) / np.add.reduce(wins.astype(g.dtype), axis, keepdims=True), 0)
+    wins = ((x == restore_axes(out, x, axis)) | np.isnan(x)).astype(g.dtype)
+    return wins * (restore_axes(g, x, axis) / np.add.reduce(wins, axis, keepdims=True))
 
 
 _sum = Primitive(

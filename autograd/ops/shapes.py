@@ -16,7 +16,7 @@ from autograd.graph import Array
 from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers
 from autograd.ops.indexing import blank, gather
 from autograd.tensor import Primitive, wrap
-from autograd.views import View, view
+from autograd.views import View
 
 _reshape = Primitive(
     lambda x, shape: x.reshape(shape),
@@ -55,7 +55,7 @@ def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = No
         value = a.frozen()  # once, because each call may take a new snapshot
         result = _reshape(wrap(value, a.node) if a.is_exposed() else a, shape=shape)
         if np.may_share_memory(result.peek(), value):
-            result = view(a, result, lambda x: x.reshape(shape))
+            result = View(a, result, lambda x: x.reshape(shape))
     else:
         raise ValueError(f"The order must be 'C', 'F' or 'A', not {order!r}.")
     if copy is False and a.size > 1 and not isinstance(result, View):
@@ -113,7 +113,7 @@ def transpose(a: Array, axes: Any = None) -> Array:
     if axes is not None:
         axes = tuple(normalize_axis_index(axis, a.ndim) for axis in integers(axes))
     result = _transpose(a, axes=axes)
-    return view(a, result, lambda x: x.transpose(axes)) if a.shape or type(a.peek()) is np.ndarray else result
+    return View(a, result, lambda x: x.transpose(axes)) if a.shape or type(a.peek()) is np.ndarray else result
 
 
 @implements(np.swapaxes)
@@ -179,4 +179,4 @@ spread = Primitive(
 @implements(np.broadcast_to)
 def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
     shape = integers(shape)
-    return view(array, spread(array, shape=shape), lambda x: np.broadcast_to(x, shape))
+    return View(array, spread(array, shape=shape), lambda x: np.broadcast_to(x, shape))

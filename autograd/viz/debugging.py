@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.backward import fit, sweep
+from autograd.backward import sweep
 from autograd.graph import Array, Node, ancestors, clock, mode, switch
+from autograd.sums import fit
 from autograd.tensor import Primitive, Tensor
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
 from autograd.viz.record import Unfolding, dense

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from autograd import errors
-from autograd.backward import Patch, Usage, sweep
+from autograd.backward import sweep
 from autograd.graph import Array, Node, ancestors, switch
 from autograd.ops.indexing import SMALL, blank
+from autograd.sums import Patch
 from autograd.tensor import Primitive
+from autograd.usage import Usage
 from autograd.viz.formulas import WORDS, Formula, call, literal, symbol, trace
 from autograd.viz.names import LETTERS, Box, Namer, content, gradient_of, printable
 from autograd.viz.sources import SOURCES
