@@ -61,14 +61,15 @@ def sweep(
             g, out, args = lift(g, None), lift(out, node), [lift(arg, parents.get(i)) for i, arg in enumerate(args)]
         if usage:
             usage.enter(node, g, out, args)
-        together = op.rules[0](g, out, *args, **node.kwargs) if op.joint else None
+        given: Any = g, out, *args
+        together = op.rules[0](*given, **node.kwargs) if op.joint else None
         for i, parent in node.parents:
             if between is not None and parent not in between and parent.time < start:
                 continue
             if together is not None:
                 local = together[i]
             elif rule := op.rules[i]:
-                local = rule(g, out, *args, **node.kwargs)
+                local = rule(*given, **node.kwargs) if node.kwargs else rule(*given)
             else:
                 continue
             if usage:
@@ -88,7 +89,7 @@ def sweep(
                 sums.totals[parent] = sent
             else:
                 sums.add(parent, sent)
-        g = local = sent = together = None  # so that an array's last holder may write to it
+        g = given = local = sent = together = None  # so that an array's last holder may write to it
     return found, selective
 
 

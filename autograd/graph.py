@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet, ref
+from weakref import ref
 
 if TYPE_CHECKING:
     from autograd.tensor import Primitive, Tensor
@@ -86,7 +86,19 @@ class Node:
     A node points only at older nodes, and weakly at its Tensor, so a graph has no cycles.
     """
 
-    __slots__ = ("__weakref__", "args", "holder", "kwargs", "names", "op", "out", "parents", "scope", "time")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "holder",
+        "kwargs",
+        "names",
+        "op",
+        "out",
+        "parents",
+        "retained",
+        "scope",
+        "time",
+    )
 
     holder: ref[Tensor]
 
@@ -105,6 +117,7 @@ class Node:
         self.out = out
         self.parents = parents  # (position, node) for each argument that needs a gradient
         self.names = names  # given by the user: to an argument by position, to `out` under None
+        self.retained = False
         self.scope = mode.scope
         self.time = next(clock)
 
@@ -123,18 +136,18 @@ def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
     return found
 
 
-_retained: WeakSet[Node] = WeakSet()
-
-
 def release_previous_graph(root: Node, retain: bool) -> None:
     """Free what the last backward pass used and this one, from `root`, does not share."""
     previous = mode.last_root and mode.last_root()
     mode.last_root = ref(root)
-    if retain:
-        _retained.update(ancestors([root]))
-    elif _retained and root in _retained:
-        _retained.difference_update(ancestors([root]))
+    if retain or root.retained:
+        for node in ancestors([root]):
+            node.retained = retain
     if previous and previous is not root:  # in the usual loop it is gone already
-        for node in ancestors([previous]) - ancestors([root]):
-            if node.parents and node not in _retained:
+        shared, stack = ancestors([root]), [previous]
+        while stack:
+            node = stack.pop()
+            if node.parents and node not in shared and not node.retained:
+                for _, parent in node.parents:
+                    stack.append(parent)
                 node.args, node.kwargs, node.out, node.parents = None, None, None, ()

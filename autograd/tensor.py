@@ -76,7 +76,7 @@ class Tensor(ArrayLike):
         if gradient is not None:
             seed = as_gradient(gradient, self, "backward(gradient)")
         elif value.size == 1:
-            seed = np.array(1, value.dtype, ndmin=value.ndim)
+            seed = np.ones_like(value) if value.ndim else value.dtype.type(1)
         else:
             raise errors.not_a_scalar(value.shape)
         if mode.tracer:
@@ -164,6 +164,17 @@ class Tensor(ArrayLike):
     def detach(self) -> Tensor:
         """The same numbers, as a constant."""
         return wrap(mode.tracer.adopt(self.frozen()) if mode.tracer else self.frozen())
+
+    def descend(self, direction: Array, rate: Array) -> None:
+        """Subtract `rate * direction`, unrecorded: an optimiser's update, with no needless copy."""
+        step, value = direction * rate, self._value
+        alike = type(step) is type(value) is np.ndarray and step.shape == value.shape and step.dtype is value.dtype
+        if alike and step.strides == value.strides and not (self._exposed or mode.tracer):
+            self._value = np.subtract(value, step, step)
+            self.version += 1
+        else:
+            del value  # or it would count as a holder
+            self.data -= step
 
     # For the engine and its ops. What these return may belong to a graph: never write to it.
 
@@ -337,7 +348,7 @@ class Primitive:
                 if type(args[i]) not in snapshots.IMMUTABLE:
                     values[i] = snapshots.operand(args[i], bool(recording), self.elementwise)
         try:
-            out = self.forward(*values, **kwargs)
+            out = self.forward(*values, **kwargs) if kwargs else self.forward(*values)
         except (ValueError, IndexError, TypeError) as error:
             errors.add_context(error, self, values)
             raise

@@ -152,7 +152,9 @@ def _scalar_gradient(tape: Tape) -> Any:
     if not isinstance(y, Tensor) or y.size != 1:
         found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
         raise ValueError(f"grad needs a function that returns a scalar, not {found}. Sum it, or use jacobian.")
-    return rebuild(tape.inputs, map(tape.release, tape.pull([np.array(1, y.dtype, ndmin=y.ndim)])))
+    return rebuild(
+        tape.inputs, map(tape.release, tape.pull([np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)]))
+    )
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:

@@ -41,8 +41,13 @@ def _mean(x: Array) -> Array:
     return np.add.reduce(x, None) / x.size
 
 
+def _mean_squared_error(prediction: Array, target: Array) -> Array:
+    error = (prediction - target).ravel()
+    return error.dot(error) / error.size if error.size <= 1024 and error.itemsize > 2 else _mean(error * error)
+
+
 _mse = Primitive(
-    lambda prediction, target: _mean(np.square(prediction - target)),
+    _mean_squared_error,
     lambda g, out, prediction, target: g * (2 / target.size) * (prediction - target),
     lambda g, out, prediction, target: g * (2 / target.size) * (target - prediction),
     name="mse_loss",

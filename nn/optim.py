@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Tensor, no_grad
+from autograd import Tensor
 from nn.module import Module, load_state
 
 
@@ -88,19 +88,18 @@ class SGD(Optimizer):
 
     def step(self) -> None:
         lr = self._lr.data
-        with no_grad():
-            for p, velocity in zip(self.params, self.velocity, strict=True):
-                g = p.grad
-                if g is None:
-                    continue
-                if self.weight_decay:
-                    g = g + self.weight_decay * p.numpy()
-                if self.momentum:
-                    v = velocity.data
-                    v *= self.momentum
-                    v += g
-                    g = v
-                p -= g * (lr if lr.dtype is g.dtype else lr.astype(g.dtype))
+        for p, velocity in zip(self.params, self.velocity, strict=True):
+            g = p.grad
+            if g is None:
+                continue
+            if self.weight_decay:
+                g = g + self.weight_decay * p.numpy()
+            if self.momentum:
+                v = velocity.data
+                v *= self.momentum
+                v += g
+                g = v
+            p.descend(g, lr if lr.dtype is g.dtype else lr.astype(g.dtype))
 
 
 class Bundle:
@@ -141,38 +140,37 @@ class Adam(Optimizer):
         gradients = [p.grad for p in self.params]
         steps = self.steps.data
         in_step = not [g for g in gradients if g is None] and not np.count_nonzero(steps != steps[0])
-        with no_grad():
-            if self.weight_decay:
-                gradients = [g if g is None else self._decay(p, g) for p, g in zip(self.params, gradients, strict=True)]
+        if self.weight_decay:
+            gradients = [g if g is None else self._decay(p, g) for p, g in zip(self.params, gradients, strict=True)]
+        if in_step:
+            steps += 1
+        for bundle in self.bundles:
+            m, v = bundle.sums.data, bundle.sums_of_squares.data
             if in_step:
-                steps += 1
-            for bundle in self.bundles:
-                m, v = bundle.sums.data, bundle.sums_of_squares.data
+                flat = [gradients[i].reshape(-1) for i in bundle.spans]
+                direction, rate = self._move(flat[0] if len(flat) == 1 else np.concatenate(flat), m, v, steps[0])
+            for i, span in bundle.spans.items():
+                p, g = self.params[i], gradients[i]
                 if in_step:
-                    flat = [gradients[i].reshape(-1) for i in bundle.spans]
-                    change = self._change(flat[0] if len(flat) == 1 else np.concatenate(flat), m, v, steps[0])
-                for i, span in bundle.spans.items():
-                    p, g = self.params[i], gradients[i]
-                    if in_step:
-                        p -= change[span].reshape(p.shape)
-                    elif g is not None:  # some parameter has sat out a step, so each keeps its own count
-                        steps[i] += 1
-                        p -= self._change(g.reshape(-1), m[span], v[span], steps[i]).reshape(p.shape)
+                    p.descend(direction[span].reshape(p.shape), rate)
+                elif g is not None:  # some parameter has sat out a step, so each keeps its own count
+                    steps[i] += 1
+                    direction, rate = self._move(g.reshape(-1), m[span], v[span], steps[i])
+                    p.descend(direction.reshape(p.shape), rate)
 
-    def _change(self, g: Any, m: Any, v: Any, count: Any) -> Any:
-        """Take `g` into the sums `m` and `v`, and return what to subtract from the weights."""
+    def _move(self, g: Any, m: Any, v: Any, count: Any) -> tuple[Any, Any]:
+        """Take `g` into the sums `m` and `v`, and return the direction and the rate of the update."""
         beta1, beta2 = self.betas
         root_weight = np.sqrt((1 - beta2**count) / (1 - beta2))
         rate = self._lr.data[()] * root_weight * (1 - beta1) / (1 - beta1**count)
         m *= beta1
         m += g
         v *= beta2
-        v += g * g
-        change = np.sqrt(v)
-        change += (self.eps * root_weight).astype(g.dtype)
-        np.divide(m, change, out=change)
-        change *= rate.astype(g.dtype)
-        return change
+        direction = g * g
+        v += direction
+        np.sqrt(v, out=direction)
+        direction += (self.eps * root_weight).astype(g.dtype)
+        return np.divide(m, direction, out=direction), rate.astype(g.dtype)
 
     def _decay(self, p: Tensor, g: Any) -> Any:
         return g + self.weight_decay * p.numpy()
@@ -199,7 +197,7 @@ class AdamW(Adam):
         super().__init__(params, lr, betas, eps, weight_decay)
 
     def _decay(self, p: Tensor, g: Any) -> Any:
-        p *= (1 - self._lr.data * self.weight_decay).astype(p.dtype)
+        p.descend(p.numpy(), (self._lr.data * self.weight_decay).astype(p.dtype))
         return g
 
 

@@ -77,12 +77,6 @@ def setitem(target: Tensor, index: Any, values: Any) -> None:
 
 @implements("in place")
 def in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
-    if type(other) is np.ndarray and not (mode.recording or mode.tracer):  # an optimiser's step
-        value = target.peek()
-        alike = other.shape == value.shape and other.dtype is value.dtype
-        if alike and value.ndim and value.flags.c_contiguous and value.dtype.kind == "f":
-            target.overwrite(ufunc(value, other), target.node)
-            return target
     result = FUNCTIONS[ufunc](target, other)
     if _is_scalar(target):
         return result
