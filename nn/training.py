@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Tensor
+from autograd import Tensor, jit
 from nn.data import Loss, as_rows, check_labels, dtype_of, evaluating, in_mode
 from nn.history import History
 from nn.layers import Seed, check_sizes
@@ -23,6 +23,7 @@ from nn.optim import Optimizer
 from nn.rewind import Diverged, Rewinder
 
 CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
+WORTH_COMPILING = 400  # steps
 
 
 def fit(
@@ -59,17 +60,20 @@ def fit(
         optimizer.step()
         return value
 
+    spans = _spans(model, len(X), batch_size)
+    run = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
+
     def step_on(rows: np.ndarray | None) -> float:
-        return (step(X, y) if rows is None else step(X.take(rows, 0), y.take(rows, 0))).item()
+        return (run(X, y) if rows is None else run(X.take(rows, 0), y.take(rows, 0))).item()
 
     def score(X: np.ndarray, y: np.ndarray) -> float:
         with evaluating(model):
             parts = [(X[start:end], y[start:end]) for start, end in _spans(model, len(X), batch_size)]
             return sum(loss(model(x), target).item() * (len(x) / len(X)) for x, target in parts)
 
-    history, spans, rewinder = History(), _spans(model, len(X), batch_size), Rewinder(model, optimizer, step_on)
+    history, rewinder = History(), Rewinder(model, optimizer, step_on)
     rng = np.random.default_rng(rng) if batch_size else None
-    bar = _bar(progress, epochs * len(spans), history)
+    bar, between_steps = _bar(progress, epochs * len(spans), history), False
     with in_mode(model, True), np.errstate(all="ignore"), bar as tick, _deferred_ctrl_c() as pressed:
         try:
             for epoch in range(epochs):
@@ -80,7 +84,7 @@ def fit(
                     mean += rewinder.advance(None if order is None else order[start:end]) * ((end - start) / len(X))
                     tick()
                     if pressed:
-                        optimizer.zero_grad()
+                        between_steps = True
                         raise KeyboardInterrupt
                 if epoch == epochs - 1 and not rewinder.weights_are_finite():
                     raise Diverged("a weight stopped being finite")
@@ -94,7 +98,7 @@ def fit(
             outcome = _recover(rewinder, lambda: abs(score(X, y)) < largest)
             history.stopped = f"Stopped in epoch {len(history.loss)}: {error}. {outcome}"
         except KeyboardInterrupt:
-            if any(p.grad is not None for p in optimizer.params):  # the update may have begun
+            if not between_steps:  # the update may have begun
                 rewinder.undo(0)
             history.stopped = f"Interrupted in epoch {len(history.loss)}. The model holds a whole step's weights."
         except Exception:
@@ -122,6 +126,14 @@ def _check_arguments(model: Any, loss: Any, optimizer: Any, epochs: Any, batch_s
         check_sizes("fit", batch_size=batch_size)
     if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
+
+
+def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:
+    """Whether a step runs only nn's own code, which compiles to the very same numbers and has no side effects."""
+    modules = [module for _, module in model.named_modules()]
+    held = [x for holder in (*(m.named_attributes() for m in modules), vars(optimizer)) for x in holder.values()]
+    code = [loss, type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
+    return all(isinstance(x, np.ufunc) or getattr(x, "__module__", "").startswith("nn.") for x in code)
 
 
 def _spans(model: Module, rows: int, batch_size: int | None) -> list[tuple[int, int]]:

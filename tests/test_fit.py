@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import nn
+from autograd import jit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -243,3 +244,41 @@ def test_history_plots_on_a_log_scale(losses, scale, tmp_path):
     assert nn.History(losses, losses).plot(axes) is axes
     axes.figure.savefig(tmp_path / "loss.svg")
     assert (axes.get_yscale(), len(axes.lines)) == (scale, 2 if losses else 0)
+
+
+STACKS = {
+    "dense": lambda t: [nn.Linear(3, 8, dtype=t), nn.Tanh(), nn.Linear(8, 8, False, dtype=t), nn.relu, nn.Softplus()],
+    "norms": lambda t: [nn.Linear(3, 8, dtype=t), nn.BatchNorm(8, dtype=t), nn.GELU(), nn.LayerNorm(8, dtype=t)],
+    "random": lambda t: [nn.Linear(3, 8, dtype=t), nn.LeakyReLU(), nn.Dropout(0.3, rng=0), nn.Softmax(), nn.Sigmoid()],
+    "images": lambda t: [nn.Conv2d(1, 2, 2, padding=1, dtype=t), nn.ReLU(), nn.MaxPool2d((2, 1)), nn.Flatten()],
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("stack", "loss", "kind"),
+    [
+        ("dense", nn.mse_loss, nn.SGD),
+        ("norms", nn.cross_entropy, nn.Adam),
+        ("random", nn.binary_cross_entropy_with_logits, nn.AdamW),
+        ("images", nn.cross_entropy, nn.Adam),
+    ],
+)
+def test_compiling_changes_no_bit(monkeypatch, stack, loss, kind, dtype):
+    model = nn.Sequential(*STACKS[stack](dtype), nn.Linear(8, 3, dtype=dtype))
+    x, y = X[:, None, None] if stack == "images" else X, LABELS if loss is nn.cross_entropy else np.eye(3)[LABELS]
+    compiled, ends = [], []
+    monkeypatch.setattr(nn.training, "jit", lambda step: compiled.append(jit(step)) or compiled[-1])
+    for threshold, twin in (0, copy.deepcopy(model)), (np.inf, model):
+        monkeypatch.setattr(nn.training, "WORTH_COMPILING", threshold)
+        optimizer = kind(twin.parameters(), 0.01)
+        history = fit(twin, x, y, loss=loss, optimizer=optimizer, epochs=10, batch_size=9, rng=0)
+        ends.append([history.loss, twin.state_dict(), optimizer.state_dict(), [p.grad for p in twin.parameters()]])
+    assert [step.traces for step in compiled] == [2]  # full batches, and the short one
+    np.testing.assert_equal(*ends)
+
+
+def test_code_of_the_users_runs_at_every_step():
+    calls = []
+    fit(nn.Sequential(nn.Linear(3, 3), lambda x: calls.append(1) or x), epochs=nn.training.WORTH_COMPILING)
+    assert len(calls) >= nn.training.WORTH_COMPILING
