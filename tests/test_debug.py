@@ -1,5 +1,6 @@
 """`debug` raises for the NaNs and infs that matter, and for no others."""
 
+import contextlib
 import inspect
 import threading
 import weakref
@@ -152,8 +153,7 @@ def test_constants_are_watched_and_may_be_mended_in_place():
 
 def test_another_error_is_kept_and_told_the_cause():
     with pytest.raises(KeyError) as caught, debug():
-        np.log(leaf(0.0))
-        raise KeyError
+        raise KeyError(np.log(leaf(0.0)))
     assert "log gave -inf" in caught.value.__notes__[0]
 
 
@@ -169,6 +169,44 @@ def test_a_long_run_neither_piles_up_nor_forgets():
         np.log(x - 1)
         for _ in range(200):
             nn.softmax(x + CAUSAL)
+
+
+def test_a_dropped_result_raises_at_once_and_only_once():
+    p = leaf(0.5, 0.0)
+    with debug():
+        with pytest.raises(FloatingPointError, match=r"^log gave"):
+            np.log(p).sum()
+        with pytest.raises(FloatingPointError, match=r"^log gave"):
+            np.log(p)
+
+
+def test_what_may_yet_be_masked_does_not_raise():
+    p, kept = leaf(0.5, 0.0), []
+    with debug():
+        np.where(False, np.log(p).sum(), 0)
+        kept.extend(map(np.log, [p]))
+        np.where(p > 0, kept[0], 0)
+
+
+def test_a_forward_loop_stops_when_the_bad_loss_is_let_go():
+    x, losses = leaf(1.0), []
+    with debug(), pytest.raises(FloatingPointError, match=r"^divide gave inf"):
+        for i in range(100):
+            losses.append(np.sum(x / (3 - i)).item())
+    assert len(losses) == 4
+
+
+@pytest.mark.parametrize("is_mask", [True, False])
+def test_a_carried_inf_keeps_its_origin_but_not_its_arrays(is_mask):
+    x, arrays = leaf(0.0, 1.0, 2.0), []
+    expected = contextlib.nullcontext() if is_mask else pytest.raises(FloatingPointError, match=r"^log gave -inf")
+    with expected, debug(), autograd.no_grad():
+        h = x + CAUSAL if is_mask else np.log(x)
+        for _ in range(500):
+            h = h + 1
+            arrays.append(weakref.ref(h.peek()))
+        alive = sum(array() is not None for array in arrays)
+    assert alive < 50
 
 
 def test_it_ends_with_the_block_and_stays_in_its_thread():

@@ -2,7 +2,7 @@
 
 Whether one matters is known only later, since `where` may yet leave it out. So each op with such a
 result is noted, and the notes are followed back from where one does harm: from the start of a
-backward pass, from a gradient that it delivers, or from a result that nothing went on to use.
+backward pass, from a gradient that it delivers, or from a result that was let go unused.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import contextlib
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from sys import getrefcount
+from sys import _getframe, getrefcount
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ from autograd.sums import fit
 from autograd.tensor import Primitive, Tensor
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
 from autograd.viz.record import Unfolding, dense
-from autograd.viz.sources import SOURCES, current_source
+from autograd.viz.sources import SOURCES, current_source, is_discarded
+
+LONGEST_TRAIL = 32  # of ops that hand a NaN or an inf on; older ones are summed up, so that their arrays can go
 
 
 @dataclass(eq=False, repr=False)
@@ -33,6 +35,8 @@ class Suspect:
     inputs: dict[int, Suspect]  # by position
     unused: Tensor | None  # the result, until another op takes it
     time: int = field(default_factory=clock.__next__)
+    trail: int = 0
+    origin: FloatingPointError | None = None  # stands for the inputs, once the trail has been cut
 
     def is_out_of_reach(self) -> bool:
         """Whether nothing else holds the result, so that no op can take it any more."""
@@ -45,22 +49,31 @@ class Suspect:
 class Watcher:
     def __init__(self) -> None:
         self.suspects: dict[int, Suspect] = {}  # by the id of the result, which each holds
-        self.crowd = 16  # at this many, it is time to drop those that are gone
+        self.wait = 0  # ops until the next look for suspects that are gone
 
     def forward(self, op: Primitive, values: list[Any], kwargs: dict[str, Any], result: Tensor) -> None:
         source = current_source()
         if result.node:
             SOURCES[result.node] = source
-        if len(self.suspects) > self.crowd:
+        suspect = self._note(Call(op, values, kwargs, result.peek(), source, _names(result.node)), result)
+        self.wait -= 1
+        if self.wait < 0:
             self._forget()
-        self._note(Call(op, values, kwargs, result.peek(), source, _names(result.node)), result)
+        if suspect and is_discarded(_getframe(1)):
+            self._drop(id(suspect.call.out))
 
-    def _note(self, call: Call, result: Tensor | None = None) -> None:
+    def _note(self, call: Call, result: Tensor | None = None) -> Suspect | None:
         inputs = self._suspects_among(call.args) if self.suspects else {}
         for suspect in inputs.values():
             suspect.unused = None
-        if is_bad(call.out):
-            self.suspects[id(call.out)] = Suspect(call, inputs, result)
+        if not is_bad(call.out):
+            return None
+        suspect = self.suspects[id(call.out)] = Suspect(call, inputs, result)
+        suspect.trail = 1 + max([earlier.trail for earlier in inputs.values()], default=0)
+        if suspect.trail > LONGEST_TRAIL:
+            suspect.origin, suspect.inputs, suspect.trail = _origin(suspect, True, excuse_masks=True), {}, 0
+            suspect.call = call._replace(args=[x.copy() if i in inputs else x for i, x in enumerate(call.args)])
+        return suspect
 
     def _suspects_among(self, arrays: list[Any]) -> dict[int, Suspect]:
         found = {i: self.suspects.get(id(x)) or self._original_of(x) for i, x in enumerate(arrays)}
@@ -75,12 +88,13 @@ class Watcher:
 
     def _forget(self) -> None:
         for key in reversed(list(self.suspects)):
-            suspect = self.suspects[key]
-            if suspect.is_out_of_reach():
-                del self.suspects[key]
-                if fault := _fault_if_unused(suspect):
-                    raise fault
-        self.crowd = 2 * len(self.suspects) + 16
+            if self.suspects[key].is_out_of_reach():
+                self._drop(key)
+        self.wait = len(self.suspects) // 8  # so that the time for an op does not grow with their number
+
+    def _drop(self, key: int) -> None:
+        if fault := _fault_if_unused(self.suspects.pop(key)):
+            raise fault
 
     def first_unused_fault(self) -> FloatingPointError | None:
         return next(filter(None, map(_fault_if_unused, self.suspects.values())), None)
@@ -164,6 +178,9 @@ def _origin(end: Suspect, elements: Any, excuse_masks: bool = False) -> Floating
         call, mask = suspect.call, masks.pop(suspect)
         if not mask.any():
             continue
+        if suspect.origin:
+            made = suspect.origin
+            continue
         causes = {i: _reaching(call, i, mask) & not_finite(x) for i, x in enumerate(call.args) if is_bad(x)}
         causes = {i: cause for i, cause in causes.items() if cause.any()}
         if (fresh := mask & ~_explained(call, causes, not_finite)).any():
@@ -210,7 +227,8 @@ def _explained(call: Call, causes: dict[int, Array], test: Any) -> Array:
 def debug() -> Iterator[None]:
     """Note each op's source line, and raise FloatingPointError at the first NaN or inf that matters.
 
-    The error comes when a backward pass starts, before any `.grad` changes, or else by the end of the block.
+    The error comes once nothing can mask the value any more: when it is let go, when a backward pass
+    starts (before any `.grad` changes), or else at the end of the block.
     """
     watcher = Watcher()
     try:

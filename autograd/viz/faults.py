@@ -21,7 +21,7 @@ _CURES = {
     "exp exp2 expm1 sinh cosh": "Subtract the largest input first, or use nn.softmax, nn.logsumexp or nn.softplus. "
     "If the inputs grew during training, lower the learning rate.",
     "arcsin arccos arctanh": "Keep the input inside (-1, 1), as in np.clip(x, -1 + 1e-7, 1 - 1e-7).",
-    "softmax log_softmax logsumexp": "Leave at least one finite entry in each row, or mask with -1e9, not -inf.",
+    "softmax log_softmax logsumexp": "Each row needs a finite entry, and no +inf. Mask with -1e9 rather than -inf.",
 }
 CURES = {name: cure for names, cure in _CURES.items() for name in names.split()}
 OVERFLOW = "If the numbers grew too large, lower the learning rate, standardise the inputs or clip the gradients."

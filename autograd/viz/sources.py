@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dis
 import linecache
 import os
 import sys
+from types import FrameType
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -31,3 +33,12 @@ def current_source() -> Source:
         frame = frame.f_back
     file, line = frame.f_code.co_filename, frame.f_lineno
     return Source(file, line, linecache.getline(file, line).strip())
+
+
+def is_discarded(frame: FrameType | None) -> bool:
+    """Whether what the op running in `frame` returns is dropped at once, as by the statement `np.log(t).sum()`."""
+    while frame and (frame := frame.f_back):
+        following = (dis.opname[code] for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
+        if (instruction := next((name for name in following if name != "CACHE"), "")) != "RETURN_VALUE":
+            return instruction == "POP_TOP" and "map" not in frame.f_code.co_names  # map is a caller with no frame
+    return False
