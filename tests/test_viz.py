@@ -1,6 +1,7 @@
 """`explain`: the record, the picture and the table."""
 
 import gc
+import itertools
 import re
 import sys
 import tracemalloc
@@ -85,6 +86,8 @@ FUNCTIONS = [
     lambda a, b: a.max(axis=1) * a.mean(axis=1) + a.reshape(3, 2).sum(axis=0),
     lambda a, b: np.concatenate([a, np.stack([b, b * b])]) ** 2,
     lambda a, b: nn.softmax(a * b) * nn.relu(a - 1) + nn.log_softmax(a),
+    lambda a, b: np.einsum("ij,j->i", a, b) * nn.binary_cross_entropy(a / 2, np.eye(2, 3)),
+    lambda a, b: nn.softmax(a.reshape(1, 6)) ** 2 + a.max(),
 ]
 
 
@@ -97,6 +100,23 @@ def test_each_formula_computes_what_its_step_sent(f):
     for step in backward_pass.steps:
         computed = eval(step.rule.split("= ", 1)[1], known)
         np.testing.assert_allclose(np.reshape(computed, step.target.shape), step.outgoing, 1e-5, err_msg=step.rule)
+
+
+def test_formulas_read_as_a_person_would_write_them():
+    x, p = leaf(np.arange(6.0)), leaf([0.2, 0.7])
+    y = nn.softmax(x)
+    assert rules(explain(y, np.ones(6))) == ["dx = (dy - sum(dy * y, axis=-1, keepdims=True)) * y"]
+    assert rules(explain(x.max())) == ["dx = (x == loss) * (dloss / sum(x == loss, keepdims=True))"]
+    assert rules(explain(np.maximum(x, 1), np.ones(6))) == ["dx = dout * ((x > 1) + (x == 1) * 0.5)"]
+    assert rules(explain(nn.binary_cross_entropy(p, [0, 1])))[0].endswith("/ (p * (1 - p))")
+    x = leaf([np.nan, 1.0])
+    assert "isnan(x)" in rules(explain(x.max()))[0] and "~(x <= 1)" in rules(explain(np.maximum(x, 1).sum()))[1]
+
+
+def test_a_name_cannot_change_what_a_formula_says():
+    x, dx = leaf(1.0), leaf(2.0)
+    assert rules(explain(x * dx)) == ["d(x) = dloss * dx", "ddx = dloss * x"]
+    assert rules(explain(x * Tensor(2.0, name="a+b")))[0].endswith("* (a+b)")
 
 
 def test_same_before_and_after_backward_and_the_update():
@@ -233,6 +253,7 @@ def test_the_picture_has_numbers_rules_and_arrows_that_follow_the_gradient(tmp_p
     arrow = next(edge for edge in parts(svg, "edge") if texts(edge) == ["8", "dW2 = a1.T @ dz2"])
     source, target = arrow.find(f"{SVG}title").text.split("->")
     assert (cards[source][0], cards[target][0]) == ("t2 = a1 @ W2", "W2")
+    assert {"dt2", "= dz2"} <= set(cards[source])
     gradient = backward_pass.steps[7].outgoing
     assert {f"{x:.4f}" for x in [*tensors["W2"].data.flat, *gradient.flat]} <= set(cards[target])
     assert float(svg.get("viewBox").split()[2]) < 950  # readable at a README's width
@@ -243,6 +264,21 @@ def test_modules_are_boxes(tmp_path):
     svg = drawn(explain(model(np.eye(2)).sum()), tmp_path)
     boxes = {texts(box)[0] for box in parts(svg, "cluster")}
     assert boxes == {"model: MLP", "model.0: Linear", "model.1: Tanh", "model.2: Linear"}
+
+
+def test_no_label_crosses_the_side_of_a_box(tmp_path):
+    def bounds(numbers):
+        points = np.array(re.findall(r"-?[\d.]+", numbers), float).reshape(-1, 2)
+        return points.min(0), points.max(0)
+
+    model = nn.MLP([2, 8, 1], output="sigmoid", rng=1)
+    svg = drawn(explain(nn.mse_loss(model(np.eye(4, 2)), np.eye(4, 1))), tmp_path)
+    boxes = [bounds(box.find(f"{SVG}path").get("d")) for box in parts(svg, "cluster")]
+    shapes = [shape for edge in parts(svg, "edge") for shape in edge.iter(f"{SVG}polygon")]
+    labels = [bounds(shape.get("points")) for shape in shapes if shape.get("fill") == "white"]
+    assert len(labels) == 8
+    for (low, high), (start, end) in itertools.product(labels, boxes):
+        assert np.any((high < start) | (end < low)) or np.all((start <= low) & (high <= end))
 
 
 def test_colours_darken_on_a_log_scale_and_special_values_stand_out():

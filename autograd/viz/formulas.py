@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import string
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -30,7 +32,10 @@ INFIX = {
     "greater": (">", COMPARISON),
     "greater_equal": (">=", COMPARISON),
 }
+OPPOSITES = {"less": "greater_equal", "less_equal": "greater", "greater": "less_equal", "greater_equal": "less"}
+GUARDS = "inf", "1e-12"  # what rules put in place of a divisor of 0
 PREFIX = {"negative": "-", "invert": "~"}
+LETTERS = "ijkl" + string.ascii_letters.replace("ijkl", "")
 MOST_ARGUMENTS = 6
 LONGEST = 300  # characters; a longer formula explains nothing
 
@@ -45,11 +50,14 @@ class Formula(NamedTuple):
 
 
 def symbol(name: str) -> Formula:
-    return Formula(name, WORDS if " " in name else ATOM, frozenset([name]))
+    reads_as_arithmetic = re.search(r"[-+*/@<>=&|~ ]", name)
+    return Formula(name, WORDS if reads_as_arithmetic else ATOM, frozenset([name]))
 
 
 def literal(x: Any) -> Formula:
     if isinstance(x, np.ndarray | np.generic):
+        if x.size > 1 and x.dtype.kind == "f" and np.all(x == 1):
+            return Formula(f"ones({x.shape})")
         if x.size > 4:
             return Formula(f"<array {x.shape}>")
         x = x.tolist()
@@ -70,9 +78,14 @@ def call(name: str, args: Sequence[Formula], kwargs: dict[str, Any]) -> Formula:
 def _spell(name: str, args: Sequence[Formula], kwargs: dict[str, Any]) -> tuple[str, int]:
     options = {key: x for key, x in kwargs.items() if x is not None and x is not False}
     match name, args:
+        case "dot", [a, b] if re.fullmatch(r"ones\(\(\d+, 1\)\)", b.text):
+            return f"sum({a.text}, axis=-1, keepdims=True)", ATOM
         case _, [a, b] if name in INFIX and not options:
             sign, binding = INFIX[name]
-            return f"{a.within(binding + (binding == COMPARISON))} {sign} {b.within(binding + 1)}", binding
+            return (
+                f"{a.within(binding + (binding == COMPARISON or sign == '@'))} {sign} {b.within(binding + 1)}",
+                binding,
+            )
         case _, [a] if name in PREFIX:
             return PREFIX[name] + a.within(POWER), SIGN
         case "square", [a]:
@@ -83,6 +96,12 @@ def _spell(name: str, args: Sequence[Formula], kwargs: dict[str, Any]) -> tuple[
             return f"{a.within(ATOM)}.T", ATOM
         case "transpose", [a] if (axes := options["axes"]) == (*range(len(axes) - 2), len(axes) - 1, len(axes) - 2):
             return f"{a.within(ATOM)}.mT", ATOM
+        case "contract", _:
+            letters = dict(zip(dict.fromkeys(kwargs["left"] + kwargs["right"]), LETTERS, strict=False))
+            left, right, kept = ("".join(map(letters.__getitem__, kwargs[key])) for key in ("left", "right", "kept"))
+            return f"einsum('{left},{right}->{kept}', {_listed(args)})", ATOM
+        case "pack", [a]:
+            return f"{a.within(ATOM)}.copy()", ATOM
         case "concatenate" | "stack", _:
             args = [Formula(f"[{_listed(args)}]")]
         case "index", [a, *index]:
@@ -105,6 +124,7 @@ class Scribe:
 
     def __init__(self) -> None:
         self.known: dict[int, tuple[np.ndarray, Formula]] = {}  # holding the array keeps its id unique
+        self.opposites: dict[str, Formula] = {}  # of comparisons that met no NaN
 
     def tensor(self, value: Any, formula: Formula) -> Tensor:
         array = np.asarray(value).view()
@@ -130,11 +150,24 @@ class Scribe:
         operands = [self.read(arg) for arg in args]
         if not op.rules and not isinstance(op.forward, np.ufunc):
             operands.append(Formula("…"))  # its other arguments are out of sight
-        changes_nothing = op.name == "copy" or (op.name == "astype" and out.dtype.kind == "f")
-        formula = operands[0] if changes_nothing else call(op.name, operands, kwargs)
+        formula = self._simplest(op.name, operands, values, out) or call(op.name, operands, kwargs)
         if len(formula.text) > LONGEST:
             raise ValueError("too long to read")
         return self.tensor(out, formula)
+
+    def _simplest(self, name: str, operands: list[Formula], values: list[Any], out: Any) -> Formula | None:
+        """Leave out what changes nothing here, such as a rule's care for NaNs when there are none."""
+        if name in OPPOSITES and not any(np.isnan(x).any() for x in values):
+            self.opposites[call(name, operands, {}).text] = call(OPPOSITES[name], operands, {})
+        if name == "where" and operands[1].text in GUARDS and not values[0].any() and np.shape(values[2]) == out.shape:
+            return operands[2]
+        is_idle = (
+            name in ("copy", "pack")
+            or (name == "astype" and out.dtype.kind == "f")
+            or (name == "reshape" and out.shape == np.shape(values[0]))
+            or (name == "bitwise_or" and operands[1].text.startswith("isnan(") and not values[1].any())
+        )
+        return operands[0] if is_idle else self.opposites.get(operands[0].text) if name == "invert" else None
 
     def touch(self, tensor: Tensor) -> None:
         pass

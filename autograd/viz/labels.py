@@ -83,26 +83,20 @@ def _of_value(value: Value, scale: Scale) -> str:
     if value.line:
         rows.append(_code(value.line[: LINE - 1] + "…" * (len(value.line) >= LINE), 9, colour=MUTED))
 
-    name = value.gradient_name
-    blocks = [_block(_remark("value"), value.data, scale, is_gradient=False)]
+    blocks = [_block([_remark("value")], value.data, scale, is_gradient=False)]
     if value.gradient is None:
         if value.kind != "data":
             blocks.append([_cell(_remark("grad"), "RIGHT"), _chip("not kept" if value.contributions else "none", None)])
-    elif is_wide(value) and name != gradient_of(value.name):  # passed on unchanged, so written out already
-        colour = scale.colour(size_of(value.gradient))
-        blocks = [
-            [_cell(_remark("value"), "RIGHT", cellpadding=2), _chip(summary(value.data)[0], None)],
-            [_cell(_remark("grad"), "RIGHT", cellpadding=2), _chip(f"same as {name}", colour)],
-        ]
     else:
-        caption = text(name if len(name) <= 8 else "grad", bold=True)
+        names = [value.gradient_name, *[f"= {value.alias}"] * bool(value.alias)]
+        caption = [text(name, bold=True) for name in (names if len(names[0]) <= 8 else ["grad"])]
         blocks.append(_block(caption, value.gradient, scale, is_gradient=True))
     if not is_wide(value) and len(blocks) == 2:
         blocks = [[*blocks[0], _cell(width=6), *blocks[1]]]
     return _table([[row] for row in [*rows, _cell(_table(blocks, spacing=2))]], padding=1)
 
 
-def _block(caption: str, array: Any, scale: Scale, is_gradient: bool) -> list[str]:
+def _block(caption: list[str], array: Any, scale: Scale, is_gradient: bool) -> list[str]:
     """A caption, and beside it the numbers or their summary."""
 
     def colour(size: float) -> str | None:
@@ -120,8 +114,8 @@ def _block(caption: str, array: Any, scale: Scale, is_gradient: bool) -> list[st
             [_chip(entry, colour(abs(x)), align, width=width) for entry, x in zip(*row, strict=True)]
             for row in zip(texts, as_matrix(array), strict=True)
         ]
-    caption = _lines([caption, text(factor, 10, bold=True)], "RIGHT") if factor else caption
-    return [_cell(caption, "RIGHT", cellpadding=2), _cell(_table(cells, padding=1))]
+    caption = [*caption, text(factor, 10, bold=True)] if factor else caption
+    return [_cell(_lines(caption, "RIGHT"), "RIGHT", cellpadding=2), _cell(_table(cells, padding=1))]
 
 
 def _of_module(module: Box, values: list[Value], scale: Scale) -> str:
@@ -147,7 +141,9 @@ def of_arrow(steps: list[Step]) -> str:
         badge, lines = str(step.number), [_code(rule, 12), *(_cell(_remark(note, NOTE)) for note in step.notes)]
     numeral = _cell(text(badge, 11, "#ffffff", SANS, bold=True), "CENTER", bgcolor=INK, width=18, cellpadding=2)
     rows = [[_cell() if k else numeral, _cell(width=3), line] for k, line in enumerate(lines)]
-    return _table([[_cell(width=2), _cell(_table(rows, padding=1), bgcolor="white")]], spacing=4)
+    # Graphviz shifts a label as it bends the arrow, after the boxes are fixed. Leave it room.
+    slack = [_cell(width=24)] if step.source.boxes else []
+    return _table([[_cell(width=2), _cell(_table(rows, padding=1), bgcolor="white"), *slack]], spacing=4)
 
 
 def legend(diagram: Diagram, scale: Scale) -> str:

@@ -13,7 +13,6 @@ import numpy as np
 
 from autograd.viz.colours import ink_on
 from autograd.viz.folding import excerpt
-from autograd.viz.names import gradient_of
 from autograd.viz.numerals import as_matrix, is_small, size_of, summary, table
 from autograd.viz.picture import Picture
 from autograd.viz.record import Step, Value
@@ -65,7 +64,7 @@ class _Frames:
     def _step(self, step: Step) -> dict[str, Any]:
         source, target, sent = step.source, step.target, step.outgoing
         read = dict.fromkeys(x for x in (source, *source.inputs.values()) if x.name in step.formula.names)
-        name = gradient_of(target.name)
+        name = target.gradient_name
         outgoing = [self._array(name, sent, True)]
         if target.contributions > 1:
             outgoing = [self._array(f"added to {name}", sent, True)]
@@ -84,7 +83,7 @@ class _Frames:
             "line": source.line,
             "rule": step.rule,
             "notes": step.notes,
-            "incoming": [self._array(source.gradient_name, step.incoming, True)],
+            "incoming": [self._array(source.gradient_label, step.incoming, True)],
             "operands": [self._array(x.name, x.data) for x in read],
             "outgoing": outgoing,
         }

@@ -15,13 +15,14 @@ from autograd.viz.record import Step
 
 FOLDED = {"shape": "box3d", "style": "filled", "fillcolor": "#ffffff", "color": MUTED}
 BOX_FILLS = "#f6f8fc", "#eaeff8"
-INCHES_PER_LETTER = 0.11  # of a box's title
+INCHES_PER_LETTER = 0.11
 
 
 class Picture:
     def __init__(self, diagram: Diagram) -> None:
         self.diagram = diagram
         self.arrows = diagram.arrows()
+        self.drops = self._drops()
         self.ids = {card: f"card{k}" for k, card in enumerate(diagram.cards)}
         shown = [value for card in diagram.cards if not card.is_middle for value in card.values]
         self.scale = Scale(size_of(value.gradient) for value in shown if value.gradient is not None)
@@ -61,9 +62,7 @@ class Picture:
                 inside.setdefault(card.boxes[depth], []).append(card)
                 continue
             style = FOLDED if card.module or card.is_middle else labels.STYLES[card.values[0].kind]
-            # Twice as wide as its boxes' titles, so that the arrow to its middle passes them by.
-            letters = 0 if _is_leaf(card) else max([len(labels.title(box)) for box in card.boxes], default=0)
-            width = f"{2 * INCHES_PER_LETTER * min(letters, 30):.1f}"
+            width = f"{2 * INCHES_PER_LETTER * self._letters_beside_arrow(card):.1f}"
             graph.node(self.ids[card], f"<{labels.of_card(card, self.scale)}>", id=self.ids[card], width=width, **style)
         for box, members in inside.items():
             with graph.subgraph(name=f"cluster_{box.key}") as cluster:
@@ -71,28 +70,40 @@ class Picture:
                 cluster.attr(labeljust="l", style="filled,rounded", color="#c3cce0", fillcolor=BOX_FILLS[depth % 2])
                 self._place(cluster, members, depth + 1)
 
+    def _letters_beside_arrow(self, card: Card) -> int:
+        """A box is sure to hold only its cards. So half a card spans the box's title, and a label on the way out."""
+        if _is_leaf(card) or not card.boxes:
+            return 0
+        lengths = [min(len(labels.title(box)), 30) for box in card.boxes]
+        for source, target, steps in self.arrows:
+            if source is card and len(steps) == 1 and target.boxes != card.boxes and self.drops[card, target] > 1:
+                lengths.append(min(len(steps[0].rule), labels.LINE) + 4)
+        return max(lengths)
+
     def _connect(self, graph: Any) -> None:
         """Draw the arrows, with lengths that make the picture tall and narrow, like a page."""
         users = Counter(target for _, target in self.diagram.pairs)
-        drops = self._drops()
         for k, (source, target, steps) in enumerate(self.arrows):
             ends, style = [self.ids[source], self.ids[target]], self._style(steps)
-            if _is_data(target) and users[target] == 1 and not source.boxes and len(source.values) == 1:
+            has_room = not source.boxes and len(source.values) == 1 and not _fills_a_row(source)
+            if _is_data(target) and users[target] == 1 and has_room:
                 with graph.subgraph(graph_attr={"rank": "same"}) as row:  # to the left of its one user
                     row.edge(*reversed(ends), id=f"arrow{k}", weight="20", **style)
                 continue
-            weight = 20 if steps and not _is_leaf(target) else 1
-            graph.edge(*ends, id=f"arrow{k}", minlen=str(drops[source, target]), weight=str(weight), **style)
+            # Boxes pull their sides in with a weight of 128, which would push a label out of a lighter arrow's box.
+            weight = 1 if not steps or _is_leaf(target) else 150 if source.boxes else 20
+            graph.edge(*ends, id=f"arrow{k}", minlen=str(self.drops[source, target]), weight=str(weight), **style)
 
     def _drops(self) -> dict[tuple[Card, Card], int]:
-        """How many rows each arrow goes down: wide parameters get one each, and a box ends before the next starts."""
+        """How many rows each arrow goes down: wide leaves get one to themselves, and a box ends before the next."""
         drops, rows, depths = {}, Counter[Card](), Counter[Card]()
         for source, target in self.diagram.pairs:
-            if _is_leaf(target) and not _is_data(target):
-                value = target.values[0]
-                rows[source] += is_small(value.array) and labels.is_wide(value)
+            if _is_data(target) and not source.boxes:
+                drops[source, target] = 1
+            elif _is_leaf(target) and (target.boxes or not _is_data(target)):
+                rows[source] += _fills_a_row(target)
                 drops[source, target] = max(rows[source], 1)
-                depths[source] = drops[source, target] if target.boxes else 0
+                depths[source] = drops[source, target] if target.boxes else rows[source]
         return {pair: drops.get(pair, depths[pair[0]] + 1) for pair in self.diagram.pairs}
 
     def _style(self, steps: list[Step]) -> dict[str, str]:
@@ -108,6 +119,10 @@ class Picture:
 
 def _is_leaf(card: Card) -> bool:
     return not any(value.op for value in card.values)
+
+
+def _fills_a_row(card: Card) -> bool:
+    return is_small(card.values[0].array) and labels.is_wide(card.values[0])
 
 
 def _is_data(card: Card) -> bool:

@@ -21,6 +21,7 @@ from autograd.viz.sources import SOURCES
 
 # A loop that fills an array has a gradient of the whole array at each turn. Keep only this much of those.
 FILLING_BYTES = 32 << 20
+PRODUCTS = "matmul", "dot", "multiply"
 
 
 @dataclass(eq=False, repr=False)
@@ -32,6 +33,7 @@ class Value:
     name: str = ""
     gradient: Any = None
     gradient_name: str = ""
+    alias: str = ""  # the name of the gradient that was handed to it unchanged, if the rules go on using that
     contributions: int = 0  # how many steps send it a gradient
     op: Primitive | None = None
     args: list[Any] = field(default_factory=list)
@@ -52,6 +54,10 @@ class Value:
         """The numbers that the forward pass saw, or None if the graph did not keep them."""
         return None if _is_blank(self.array, self.op) else self.array
 
+    @property
+    def gradient_label(self) -> str:
+        return f"{self.gradient_name} = {self.alias}" if self.alias else self.gradient_name
+
     @cached_property
     def _operands(self) -> list[tuple[Any, Formula | None]]:
         return [(x, symbol(self.inputs[i].name) if i in self.inputs else None) for i, x in enumerate(self.args)]
@@ -70,7 +76,7 @@ class Value:
 
     def _trace_rule(self, position: int) -> list[Formula] | None:
         g = blank(self.shape, self.array.dtype) if self.gradient is None else self.gradient
-        operands = [(g, Formula(self.gradient_name)), (self.array, symbol(self.name)), *self._operands]
+        operands = [(g, Formula(self.alias or self.gradient_name)), (self.array, symbol(self.name)), *self._operands]
         return trace(self.op.rules[position], operands, self.kwargs) if self.op else None
 
     @cached_property
@@ -127,7 +133,7 @@ class Step:
     def rule(self) -> str:
         """The step in the user's names, such as `dW2 = a1.T @ dz2`."""
         sign = "+=" if self.target.contributions > 1 else "="
-        return printable(f"{gradient_of(self.target.name)} {sign} {self.formula.text}")
+        return printable(f"{self.target.gradient_name} {sign} {self.formula.text}")
 
     @property
     def notes(self) -> list[str]:
@@ -220,8 +226,9 @@ def record(root: Node, array: Array, seed: Array, visible: list[tuple[str, Any]]
     forward = list(dict.fromkeys(x for op in [*ops, of[root]] for x in (*op.inputs.values(), op)))
     invented = _name(forward, namer)
     for step in steps:  # the gradient of the `a1 @ W2` in `z2 = a1 @ W2 + b2` is best known as dz2
-        if step.unchanged and step.target in invented and step.target.op and step.target.contributions == 1:
-            step.target.gradient_name = step.source.gradient_name
+        is_product = step.target.op and step.target.op.name in PRODUCTS
+        if step.unchanged and is_product and step.target in invented and step.target.contributions == 1:
+            step.target.alias = step.source.gradient_name
     return forward[::-1], steps
 
 
@@ -288,6 +295,8 @@ def _name(values: list[Value], namer: Namer) -> set[Value]:
             value.name = namer.invent(stem)
         else:
             value.name = namer.claim(value.name or roles[value])
-        value.gradient_name = gradient_of(value.name)
         value.array = _read_only(value.array)
+    names = {value.name for value in values}
+    for value in values:  # the user may have both an `x` and a `dx`
+        value.gradient_name = f"d({value.name})" if f"d{value.name}" in names else gradient_of(value.name)
     return unnamed
