@@ -48,10 +48,22 @@ def _in_place_method(function: Any) -> Method:
     return lambda self, *args, **kwargs: self.__setitem__(..., function(self, *args, **kwargs))
 
 
+def _missing(fix: str) -> property:
+    """What other frameworks' tensors have, and how it is written here."""
+
+    def refuse(self: Any) -> None:
+        raise AttributeError(f"A Tensor has only an ndarray's methods. Write {fix}.")
+
+    return property(refuse)
+
+
 class ArrayLike:
     __slots__ = ()
+    __pandas_priority__ = 5000  # so that `series * t` comes here
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if kwargs and isinstance(out := kwargs.get("out"), ArrayLike):
+            return FUNCTIONS["out"](out, function(*args, **{**kwargs, "out": None}), function.__name__)
         ours = FUNCTIONS.get(function)
         if ours is None:
             return FUNCTIONS["no rule"](function, args, kwargs, describe(function))
@@ -100,6 +112,9 @@ class ArrayLike:
     conj = conjugate = _method(np.real)
     sort, partition = map(_in_place_method, (np.sort, np.partition))
     T, mT, real, imag = (property(_method(f)) for f in (np.transpose, np.matrix_transpose, np.real, np.imag))
+
+    exp, log, tanh, sqrt, abs = (_missing(f"np.{name}(t)") for name in ("exp", "log", "tanh", "sqrt", "abs"))
+    relu, sigmoid, view, zero_grad = map(_missing, ("nn.relu(t)", "nn.sigmoid(t)", "t.reshape(...)", "t.grad = None"))
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return self.__array_function__(np.reshape, (), (self, shape[0] if len(shape) == 1 else shape), options)
@@ -157,17 +172,13 @@ class ArrayLike:
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.requires_grad:
-            raise errors.leak(
-                "Converting to an ndarray",
-                "To join Tensors use np.stack([t, u]); to fill an array, start from np.zeros_like(t); "
-                "for array.dot(t) write array @ t; for the numbers alone use t.numpy() or t.item().",
-            )
+            raise errors.to_ndarray()
         return self._reveal(lambda value: np.array(value, dtype), "conversion to an ndarray")
 
     def __float__(self: Any) -> float:
         if self.requires_grad and mode.recording and not self.finished:
             raise errors.leak(
-                "float(t), a function from math or array[i] = t",
+                "float(t), a function from math, % formatting or array[i] = t",
                 "Use t.item() for the number alone, NumPy's functions (np.exp) in place of math's, "
                 "and np.zeros_like(t) for an array to fill.",
             )

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd import errors
 from autograd.graph import Array, Node, clock, mode
-from autograd.sums import Patch, Sums, fit
+from autograd.sums import Patch, Sums, unbroadcast
 from autograd.usage import Usage
 
 Lift = Callable[[Any, Node | None], Any]
@@ -37,7 +37,7 @@ def sweep(
     for node in seeds:
         heappush(queue, (-node.time, node))
     if usage:
-        usage.start(seeds)
+        usage.start(seeds, lift)
     while queue:
         # Whatever used a node is newer than it, so the newest waiting node has its whole gradient.
         node = heappop(queue)[1]
@@ -77,7 +77,7 @@ def sweep(
             sent, arg = local, args[i]
             is_whole = type(sent) is np.ndarray or not isinstance(sent, Patch)
             if is_whole and (sent.shape != arg.shape or sent.dtype is not arg.dtype):
-                sent = fit(sent, arg, node)
+                sent = unbroadcast(sent, arg, node)
             if op.overflows or (op.selects and (is_whole or parent.parents)):
                 selective = True
             if observe:

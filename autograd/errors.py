@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,9 +22,27 @@ def leak(how: str, fix: str) -> TypeError:
 
 
 def unsupported(what: str) -> TypeError:
+    if re.search(r"\b(keep)?dim=", what):
+        return TypeError(f"{what}: NumPy calls these options axis= and keepdims=.")
     return TypeError(
         f"{what} has no gradient rule. Write it with supported functions, give it a rule with "
         "autograd.primitive(forward, rule), or pass t.detach() if no gradient should flow through it."
+    )
+
+
+def not_a_flag(given: Any) -> TypeError:
+    return TypeError(
+        f"Tensor's second argument is requires_grad, True or False, not {given!r}. "
+        "Give a dtype as dtype=..., and several numbers as a list."
+    )
+
+
+def to_ndarray() -> TypeError:
+    return leak(
+        "Converting to an ndarray",
+        "In place of np.array(t) or np.asarray(t), write t.copy() or t. Join Tensors with np.stack([t, u]), fill "
+        "np.zeros_like(t), and write array @ t for array.dot(t). SciPy, pandas and matplotlib convert what they are "
+        "given: write the formula in NumPy or, for the numbers alone, pass t.numpy() or t.item().",
     )
 
 
@@ -34,7 +53,8 @@ def released(node: Any) -> RuntimeError:
 def nothing_to_differentiate() -> RuntimeError:
     return RuntimeError(
         "This Tensor was not made from any Tensor that needs a gradient. Create the inputs with "
-        "requires_grad=True, and compute it outside no_grad(), without .data or .detach() on the way."
+        "requires_grad=True, and compute it outside no_grad(), without .data or .detach() on the way. "
+        "Update a weight in place: w -= step, not w = w - step."
     )
 
 
@@ -46,7 +66,8 @@ def not_a_scalar(shape: Shape) -> ValueError:
 
 
 def wrong_shape(where: str, given: Shape, expected: Shape) -> ValueError:
-    return ValueError(f"{where}: got shape {given} for a Tensor of shape {expected}. The two must match: reshape it.")
+    fix = "To clear it, write t.grad = None." if ".grad" in where and not given else "The two must match: reshape it."
+    return ValueError(f"{where}: got shape {given} for a Tensor of shape {expected}. {fix}")
 
 
 def wrong_rule_shape(node: Any, given: Shape, expected: Shape) -> ValueError:
@@ -71,6 +92,10 @@ def not_real(dtype: np.dtype[Any]) -> TypeError:
     )
 
 
+def matrix() -> TypeError:
+    return TypeError("With np.matrix, * would change its meaning. Pass np.asarray(m), and multiply with @.")
+
+
 def masked_array() -> TypeError:
     return TypeError("A masked array would lose its mask. Pass a.filled(0), and select with np.where(a.mask, ...).")
 
@@ -83,6 +108,10 @@ def add_context(error: Exception, op: Any, values: Sequence[Any]) -> None:
     hint = op.hint
     if op.elementwise and "broadcast" in str(error):
         hint = "Counted from the right, sizes must be equal or 1: reshape an operand, or add an axis with x[:, None]."
+    elif op.name == "bitwise_xor":
+        hint = "For a power, write t ** 2."
+    elif op.name in ("max", "min") and isinstance(error, TypeError):
+        hint = f"The second argument is the axis. To compare with a number, use np.{op.name}imum."
     if type(error) in (ValueError, IndexError, TypeError, np.linalg.LinAlgError):
         error.args = (f"{context}. {hint}".rstrip() + f" ({str(error).strip()})",)
     else:

@@ -11,6 +11,7 @@ import numpy as np
 from autograd.graph import Array, Node, ancestors, clock, mode, switch
 from autograd.tensor import Primitive, Tensor, hold, wrap
 from autograd.trees import leaves, tree_map
+from autograd.views import View
 
 
 class Step(NamedTuple):
@@ -34,11 +35,18 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         since = next(clock)
         with switch("thrifty", False):
             result = f(*args, **kwargs)
-        outputs = [y for y in leaves(result) if isinstance(y, Tensor) and y.requires_grad and _is_inner(y.node, since)]
+        given = {id(x) for x in leaves((args, kwargs))}
+        outputs = [y for y in leaves(result) if isinstance(y, Tensor) and _is_own(y, given, since)]
         folded = _fold(outputs, since) if outputs else {}
         return tree_map(lambda y: folded.get(id(y), y), result)
 
     return forgetful
+
+
+def _is_own(y: Tensor, given: set[int], since: int) -> bool:
+    """Whether the call made `y`. What shares memory with the caller's Tensors has to stay as it is."""
+    owner = y.base if isinstance(y, View) else y
+    return y.requires_grad and id(owner) not in given and _is_inner(owner.node, since)
 
 
 def _is_inner(node: Any, since: int) -> bool:

@@ -44,6 +44,8 @@ def operand(value: Any, keep: bool, as_array: bool) -> Any:
     if type(value) in IMMUTABLE or isinstance(value, np.generic):
         return value
     if isinstance(value, (list, range)) or hasattr(value, "__array__") or (as_array and isinstance(value, tuple)):
+        if as_array and isinstance(value, np.matrix):
+            raise errors.matrix()
         array = numbers(value)
         return take(array) if keep else array
     return copy.deepcopy(value) if keep and isinstance(value, (tuple, dict)) else value

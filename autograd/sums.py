@@ -17,6 +17,10 @@ class Patch:
 
     __slots__ = ()
 
+    def share(self) -> float:
+        """Its size, as a fraction of the whole array's."""
+        raise NotImplementedError
+
     @staticmethod
     def merge(patches: list[Any]) -> Array:
         raise NotImplementedError
@@ -25,17 +29,21 @@ class Patch:
 class Sums:
     """What each node has been sent so far. A node that is used twice gets the sum."""
 
-    __slots__ = ("patches", "totals")
+    __slots__ = ("patches", "shares", "totals")
 
     def __init__(self, totals: dict[Node, Array]) -> None:
         self.totals = totals.copy()
         self.patches: dict[Node, list[Patch]] = {}
+        self.shares: dict[Node, float] = {}
 
     def add(self, node: Node, part: Array) -> None:
         totals = self.totals
         if isinstance(part, Patch):
             self.patches.setdefault(node, []).append(part)
             totals.setdefault(node, None)
+            self.shares[node] = self.shares.get(node, 0) + part.share()
+            if self.shares[node] > 4:  # as when a loop reads one large slice again and again
+                totals[node], self.shares[node] = self.take(node), 0
         elif totals.get(node) is None:
             totals[node] = part
         elif type(part) is np.ndarray and is_sole_owner(totals, node):
@@ -56,7 +64,7 @@ def is_sole_owner(holder: dict[Node, Array], key: Node) -> bool:
     return type(holder[key]) is np.ndarray and holder[key].base is None and getrefcount(holder[key]) == 2
 
 
-def fit(gradient: Array, arg: Array, node: Node) -> Array:
+def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
     """Give a rule's result its argument's shape and dtype: what was broadcast is summed."""
     shape, given = arg.shape, gradient.shape
     if len(given) == 2 and given[1:] == shape and given[0] <= 8192:  # a bias

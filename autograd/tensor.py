@@ -44,6 +44,8 @@ class Tensor(ArrayLike):
     def __init__(
         self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
+        if requires_grad not in (False, True):
+            raise errors.not_a_flag(requires_grad)
         if isinstance(data, Tensor):
             if data.is_computed() and mode.recording:
                 raise errors.leak("Tensor(t)", "Use t.copy() to keep the gradient, or t.detach() to drop it.")
@@ -54,7 +56,7 @@ class Tensor(ArrayLike):
             value = (wrap(value) if isinstance(data, Tensor) else Tensor(value)).astype(float).frozen()
         if mode.tracer:
             value = mode.tracer.adopt(value)
-        self._start(value, Node() if requires_grad else None)
+        self._start(value if mode.tracer else np.asarray(value), Node() if requires_grad else None)
         self.name = name
 
     def _start(self, value: Any, node: Node | None) -> None:
@@ -95,7 +97,7 @@ class Tensor(ArrayLike):
                     tensor.stored_grad = np.asarray(tensor.stored_grad + found[node])
                 else:
                     tensor.stored_grad = found[node] if is_sole_owner(found, node) else np.array(found[node])
-        self.finished = True
+        self.finished = root.op is not None
         release_previous_graph(root, retain_graph)
 
     @property

@@ -28,6 +28,11 @@ def _new_input(x: Any) -> Tensor:
     if type(x) is np.ndarray and x.dtype.kind == "f" and not mode.tracer:
         value = x.copy("K")
     else:
+        if x is None or callable(x):
+            raise TypeError(
+                f"Can't differentiate with respect to a {type(x).__name__}. Choose an argument that holds numbers "
+                "with argnums=; for a module's parameters, call loss.backward()."
+            )
         tensor = x if isinstance(x, Tensor) else Tensor(x)
         value = (tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)).frozen()
         if tensor.node and mode.recording:
@@ -45,6 +50,12 @@ class Tape:
         recording, mode.recording = mode.recording, True
         try:
             self.output = tree_map(_as_output, f(rebuild(self.inputs, leaves(self.inputs))))
+        except (TypeError, ValueError) as error:
+            if isinstance(error.__cause__, TypeError) and "with a sequence" in str(error):
+                raise error.__cause__ from None  # NumPy hides our message about `array[i] = t` behind its own
+            if type(inputs) is list and all(type(x) in (int, float) for x in inputs):
+                error.add_note("A list is taken as separate inputs. For one vector, pass np.array(x).")
+            raise
         finally:
             mode.recording = recording
         self.outputs = leaves(self.output)
@@ -131,12 +142,16 @@ def _matching_leaves(given: Any, like: Any, what: str) -> list[Array]:
 
 def _record(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]) -> Tape:
     """Run `f` with the arguments at `argnums` as the inputs."""
+    if not callable(f):
+        raise TypeError(f"This takes a function, not a {type(f).__name__}. For a computed loss, call loss.backward().")
     if argnums == 0 and args:
         return Tape(lambda x: f(x, *args[1:], **kwargs), args[0])
-    single = isinstance(argnums, int)
+    single = not np.iterable(argnums)
     places: list[Any] = [argnums] if single else list(argnums)  # type: ignore[arg-type]
     if not all(-len(args) <= i < len(args) for i in places) or len({i % len(args) for i in places}) < len(places):
-        raise TypeError(f"argnums={argnums} must name different positional arguments, and the call has {len(args)}.")
+        raise TypeError(
+            f"argnums={argnums} must name different arguments, given by position. The call has {len(args)}."
+        )
 
     def of_chosen(chosen: Any) -> Any:
         full = list(args)

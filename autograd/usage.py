@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Array, Node
-from autograd.sums import Patch, Sums, fit
+from autograd.sums import Patch, Sums, unbroadcast
 
 
 class Usage:
@@ -20,8 +21,14 @@ class Usage:
         self.sums = Sums(used or {})
         self.wholly_used: set[Node] = set()
 
-    def start(self, seeds: dict[Node, Array]) -> None:
+    def start(self, seeds: dict[Node, Array], lift: Any) -> None:
+        self.results = [lift(node.out, None) if lift else node.out for node in seeds if node.out is not None]
         self.wholly_used.update(seeds.keys() - self.sums.totals.keys())
+
+    @functools.cached_property
+    def result_is_finite(self) -> bool:
+        """If not, as with log(1 + exp(x)), a zero that meets an overflow is 1 / inf, and just as wrong."""
+        return not any(np.count_nonzero(np.isinf(result)) for result in self.results)
 
     def hand_over(self, node: Node, to: Node) -> None:
         used = self.sums.take(node)
@@ -33,7 +40,7 @@ class Usage:
         used = self.sums.take(node)
         if node in self.wholly_used:
             used = None
-        if op.overflows:  # the true value is finite, so zero times it is zero
+        if op.overflows and self.result_is_finite:  # the true value is finite, so zero times it is zero
             alive = (g != 0) | ~np.isinf(out)
             used = (alive if used is None else alive & (used != 0)).astype(out.dtype)
         elif op.selects and used is None:
@@ -55,5 +62,5 @@ class Usage:
             mask = used != 0
             gradient, used = np.where(mask, gradient, 0), mask.astype(used.dtype)
         if parent.parents:
-            self.sums.add(parent, used if isinstance(used, Patch) else fit(used, node.args[i], node))
+            self.sums.add(parent, used if isinstance(used, Patch) else unbroadcast(used, node.args[i], node))
         return gradient

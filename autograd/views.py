@@ -19,7 +19,7 @@ Step = Callable[[Array], Array]  # takes an ndarray or a Tensor
 
 
 class View(Tensor):
-    __slots__ = ("base", "base_node", "base_version", "index", "recorded", "steps")
+    __slots__ = ("base", "base_node", "base_version", "index", "is_writable", "places", "recorded", "steps")
 
     base: Tensor
     base_node: Node | None
@@ -57,6 +57,7 @@ class View(Tensor):
         else:
             self.base, self.steps, self.index, self.recorded = of, (step, None), index, mode.recording
         self.base_node, self.base_version = self.base.node, self.base.version
+        self.places: Any = None  # of its elements in the flattened base, once they are needed
 
     def peek(self) -> Any:
         base = self.base
@@ -112,15 +113,30 @@ class View(Tensor):
             window.flags.writeable = False
             return window
 
+    def is_wide(self) -> bool:
+        """Whether it covers so much of its base that a part of it is best reached through the base."""
+        return self.recorded and self.size * 8 > self.base.size > 1
+
+    def locate(self, index: Any, writing: bool = False) -> Any:
+        """The index into the base that picks the same elements as `self[index]`."""
+        base = self.base
+        if self.places is None:
+            self.is_writable = self._window(np.empty_like(base.peek())).flags.writeable
+            self.places = np.asarray(self.replay(np.arange(base.size).reshape(base.shape)))
+        if writing and not self.is_writable:
+            raise ValueError("This view is read-only, as it is in NumPy. Write to a .copy() of it.")
+        return np.unravel_index(self.places[index], base.shape) if base.shape else ...
+
+    def let_go(self) -> None:
+        """Stop holding the base's memory, so that the base can be written in place."""
+        self._value, self.base_version = np.broadcast_to(self.dtype.type(0), self.shape), -1
+
     def overwrite(self, value: Any, node: Node | None) -> None:
         base, new = self.base, wrap(value, node)
         if self.index is not None:
             base[self.index] = new
-            return
-        if not self._window(np.empty_like(base.peek())).flags.writeable:
-            raise ValueError("This view is read-only, as it is in NumPy. Write to a .copy() of it.")
-        places = self.replay(np.arange(base.size).reshape(base.shape))
-        base[np.unravel_index(places, base.shape) if base.shape else ...] = new if base.shape else new.reshape(())
+        else:
+            base[self.locate(..., writing=True)] = new if base.shape else new.reshape(())
 
     def __reduce__(self) -> tuple[Any, ...]:
         build, (_, *state) = super().__reduce__()

@@ -20,6 +20,7 @@ from autograd.ops.indexing import (
     is_basic,
     may_forget,
     parts_of,
+    was_assigned,
 )
 from autograd.tensor import Primitive, Tensor, wrap
 from autograd.views import View
@@ -31,7 +32,7 @@ def _check_writable(target: Tensor, values: Any) -> None:
     if not mode.recording:
         return
     base = target.base if isinstance(target, View) else target
-    if base.node and base.node.op is None:
+    if base.node and not base.is_computed():
         raise RuntimeError(
             "A leaf that needs a gradient can't be changed while ops are recorded. For an update, write "
             "`with no_grad(): p -= lr * p.grad`. To differentiate through the change, make it on t.copy()."
@@ -59,7 +60,11 @@ def setitem(target: Tensor, index: Any, values: Any) -> None:
     is_own_view = isinstance(values, View) and values.base is target and values.recorded
     if is_own_view and is_basic(index) and values.index == index:
         return  # the second half of `t[i] += v`, whose first half wrote through the view
-    if not mode.tracer and not needs_gradient((target, values)):
+    if isinstance(target, View) and target.is_wide() and may_forget(target):
+        places = target.locate(index, writing=True)
+        target.let_go()
+        target.base[places] = values
+    elif not mode.tracer and not needs_gradient((target, values)):
         operands = [part.peek() if isinstance(part, Tensor) else part for part in (values, *index)]
         assign_in_place(target.data, *operands)
     elif may_forget(target):
@@ -78,21 +83,20 @@ def setitem(target: Tensor, index: Any, values: Any) -> None:
 @implements("in place")
 def in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
     result = FUNCTIONS[ufunc](target, other)
-    if _is_scalar(target):
-        return result
-    _store(target, result, describe(ufunc))
-    return target
+    return result if _is_scalar(target) else _store(target, result, ufunc.__name__)
 
 
 def _is_scalar(target: Tensor) -> bool:
     """Whether NumPy would have an immutable scalar here, and not a 0-d array."""
     if target.shape or isinstance(target, View):
         return False
-    op = target.node and target.node.op
-    return op.name != "assign" if op else isinstance(target.peek(), np.generic)
+    if target.node:
+        return target.is_computed() and not was_assigned(target)
+    return isinstance(target.peek(), np.generic)
 
 
-def _store(target: Tensor, result: Array, what: str) -> None:
+@implements("out")
+def _store(target: Tensor, result: Array, what: str) -> Tensor:
     _check_writable(target, result)
     if result.shape != target.shape:
         raise ValueError(
@@ -105,6 +109,7 @@ def _store(target: Tensor, result: Array, what: str) -> None:
         _become(target, result.astype(target.dtype, copy=False))
     else:
         target[...] = result
+    return target
 
 
 @implements("ufunc options")
@@ -114,8 +119,7 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str,
     if isinstance(out, Tensor) and kwargs.keys() <= {"out", "where"}:
         with np.errstate(all="ignore" if "where" in kwargs else None):  # what is left out must not warn
             result = ufunc(*args)
-        _store(out, np.where(kwargs["where"], result, out) if "where" in kwargs else result, what)
-        return out
+        return _store(out, np.where(kwargs["where"], result, out) if "where" in kwargs else result, what)
     if isinstance(ours, Primitive) and not ours.rules:
         return on_values(ufunc, args, kwargs)
     if out is not None and not isinstance(out, Tensor):
@@ -125,7 +129,10 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str,
                 "Write array = array + t, or start from np.zeros_like(t).",
             )
         if mode.tracer:
-            mode.tracer.refuse("writes into a captured ndarray", "Keep that state in a Tensor, or pass it in.")
+            mode.tracer.refuse(
+                "writes into a local or captured ndarray",
+                "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor.",
+            )
     elif ours and hasattr(ours, "__kwdefaults__") and set(kwargs) <= set(ours.__kwdefaults__ or ()):
         return ours(*args, **kwargs)
     options = ", ".join(f"{key}=" for key in kwargs)

@@ -104,6 +104,9 @@ class At(Patch):
     def __init__(self, values: Array, index: Index, shape: tuple[int, ...]) -> None:
         self.values, self.index, self.shape = values, index, shape
 
+    def share(self) -> float:
+        return self.values.size / math.prod(self.shape) if self.values.size > SMALL else 0
+
     @staticmethod
     def merge(patches: list[Any]) -> Array:
         holes: list[Any] = []
@@ -121,10 +124,14 @@ class At(Patch):
             for values, index in pieces_of(tuple(operands), tuple(lengths)):
                 _add_at(total, index, values)
             return total
-        terms = [scatter(*operands, lengths=tuple(lengths), shape=patches[0].shape)] if operands else []
+        shape = patches[0].shape
+        terms = [scatter(*operands, lengths=tuple(lengths), shape=shape)] if operands else []
         for hole in holes:
             terms.append(assign(hole.values, 0, *hole.index))
-        return functools.reduce(operator.add, terms)
+        total = _forgetting(terms[0], shape)
+        for term in terms[1:]:
+            total = _forgetting(total + _forgetting(term, shape), shape)
+        return total
 
 
 class Except(At):
@@ -157,7 +164,7 @@ def _last_writes(*index: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _assigned_values(g: Array, out: Array, x: Array, values: Array, *index: Any) -> Array:
-    gradient = gather(g, *index)
+    gradient = _forgetting(gather(g, *index), x.shape)
     if _may_repeat(index):
         gradient = np.where(last_writes(*index, shape=x.shape), gradient, 0)
     extra = values.ndim - gradient.ndim  # NumPy lets the values have leading axes of size 1
@@ -183,17 +190,33 @@ def may_forget(x: Tensor) -> bool:
     return x.size > SMALL and mode.thrifty and not (mode.tracer or mode.watcher)
 
 
+def was_assigned(x: Any) -> bool:
+    return x.node is not None and x.node.op is not None and x.node.op.rules == ASSIGN_RULES
+
+
+def _forgetting(result: Array, shape: tuple[int, ...]) -> Array:
+    """Drop whole arrays from a node of a recorded backward pass, or a loop over n rows would keep n of them."""
+    if isinstance(result, Tensor) and result.node and math.prod(shape) > SMALL and not mode.tracer:
+        node, empty = result.node, blank(shape, result.dtype)
+        for i, _ in node.parents if mode.thrifty else ():
+            node.args[i] = empty if node.args[i].shape == shape else node.args[i]
+            node.out = empty if node.out.shape == shape else node.out
+    return result
+
+
 @implements(operator.getitem)
 def getitem(x: Tensor, index: Any) -> Tensor:
     index = parts_of(index)
-    if x.is_exposed() and type(x) is not View and may_forget(x):
+    if type(x) is View and x.base.version != x.base_version and x.is_wide() and may_forget(x):
+        result, forget = x.base[x.locate(index)], False  # without bringing the whole view up to date
+    elif x.is_exposed() and type(x) is not View and may_forget(x):
         # Snapshot the part that is read, not the whole.
         result = gather(wrap(x.peek(), x.node), *index)
         result.overwrite(result.peek().copy(), result.node)
         forget = True
     else:
         result = gather(x, *index)
-        forget = x.node is not None and x.node.op is not None and x.node.op.name == "assign" and may_forget(x)
+        forget = was_assigned(x) and may_forget(x)
     if forget and result.node:
         result.node.args[0], result.node.out = blank(x.shape, x.dtype), result.peek()
     if is_basic(index) and (result.shape or ... in index):

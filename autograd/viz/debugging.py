@@ -18,7 +18,7 @@ import numpy as np
 
 from autograd.backward import sweep
 from autograd.graph import Array, Node, ancestors, clock, mode, switch
-from autograd.sums import fit
+from autograd.sums import unbroadcast
 from autograd.tensor import Primitive, Tensor
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
 from autograd.viz.record import Unfolding, dense
@@ -211,7 +211,7 @@ def _reaching(call: Call, i: int, mask: Array) -> Array:
         g = dense(moved[i] if op.joint else moved)
     elif not op.elementwise:
         return np.True_
-    return fit(g, np.empty(arg.shape), Node(op)) != 0
+    return unbroadcast(g, np.empty(arg.shape), Node(op)) != 0
 
 
 def _explained(call: Call, causes: dict[int, Array], test: Any) -> Array:
