@@ -7,6 +7,7 @@ import random
 import re
 import threading
 import time
+import tracemalloc
 import types
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
 from autograd import JitError, Tensor, checkpoint, debug, draw, grad, hessian, jit, jvp, no_grad, primitive
-from autograd.jit.compiled import CACHE_SIZE
+from autograd.jit.compiled import CACHE_SIZE, PATIENCE
 
 X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
 Y = np.array([[0.0], [1], [1], [0]])
@@ -188,6 +189,21 @@ def test_gradients_accumulate_without_zero_grad(compiled):
     assert_array_equal(w.grad, [3, 30])
 
 
+def test_any_layout_of_an_argument_or_an_old_gradient_will_do(compiled):
+    square = np.arange(4.0).reshape(2, 2)
+    w = Tensor(square, requires_grad=True)
+    add = compiled(lambda x: (w * x).sum().backward())
+    for x in (square.T, Tensor(square.T), Tensor(square)[::-1]):
+        for old in (square.T, square):
+            w.grad = old
+            add(x)
+            assert_array_equal(w.grad, old + x)
+
+
+def test_empty_arrays(compiled):
+    assert compiled(lambda x: (x * 2).T.reshape(-1).sum() + 1)(np.ones((0, 3))) == 1
+
+
 def test_updates_written_by_hand(compiled):
     a, b, c = (Tensor([1.0, 2.0], requires_grad=True) for _ in range(3))
 
@@ -328,6 +344,10 @@ def test_results_keep_their_types_and_nesting(compiled):
         y = w * batch["x"][0] * gain
         return {"tensor": y, "own": w, "rest": (y.numpy(), y.sum().item(), batch["x"][0].sum(), None, y * y[0].item())}
 
+    def scalars(x):
+        return x.sum() > 0, x.sum().item() > 0, x.sum().item() // 2
+
+    assert repr(compiled(scalars)(X)) == repr(scalars(X))
     args = {"x": [np.float32([3, 4])]}
     fast = compiled(f)
     for gain in (2, 3):
@@ -371,6 +391,18 @@ def counts(x):
     return x
 
 
+def keeps(x):
+    global kept
+    kept = x
+
+
+def forgives(x):
+    try:
+        return np.linalg.cholesky(-np.diag(x))
+    except np.linalg.LinAlgError:
+        return x
+
+
 REFUSED = {
     "global random": (lambda x: x + np.random.rand(), "random numbers"),
     "rare random": (lambda x: -x if random.random() < 1e-9 else x, "random numbers"),
@@ -383,6 +415,10 @@ REFUSED = {
     "captured array": (lambda x: np.add(total, x, out=total), "captured ndarray"),
     "float": (lambda x: float(x[0]), r"\.item\(\)"),
     "asarray": (lambda x: np.asarray(x), "np.stack"),
+    "new global": (keeps, "changes kept"),
+    "handled error": (forgives, "carries on"),
+    "old generator": (lambda x: x + draw(np.random.RandomState(0), "normal"), "default_rng"),
+    "keyword": (lambda x: draw(rng, "normal", loc=x), "by position"),
     "print": (lambda x: print(x), "print it outside"),
 }
 
@@ -396,13 +432,115 @@ def test_what_cannot_be_repeated_is_refused_with_the_line(compiled, f, message):
     assert (history, counter, total.tolist(), rng.bit_generator.state) == ([], {"calls": 0}, [0, 0], state)
 
 
-def test_setting_the_mode_inside_the_function():
+def test_a_change_to_a_list_or_dict_argument_is_refused():
+    def f(params):
+        params["w"] = params["w"] - 1
+
+    with pytest.raises(JitError, match=r"test_jit.py, line .* changes params"):
+        jit(f)({"w": np.ones(2)})
+
+
+def test_an_error_that_the_function_would_catch_is_not_raised_past_it():
+    fast = jit(forgives)
+    assert_array_equal(fast(-np.ones(2)), np.eye(2))
+    with pytest.raises(JitError, match="carries on"):
+        fast(np.ones(2))
+
+
+def test_another_handle_on_updated_numbers_is_followed_or_refused():
+    w = Tensor([1.0])
+    handle = w.data
+
+    def f(x):
+        w.data += 1
+        return x * 1
+
+    fast = jit(f)
+    assert [fast(x).item() for x in (np.ones(1), handle, handle[:])] == [1, 3, 4]
+    with pytest.raises(JitError, match="reads handle"):
+        jit(lambda x: f(x) * handle)(np.ones(1))
+
+
+def test_a_window_on_state_is_read_before_the_state_changes(compiled):
+    w = Tensor([1.0, 2.0, 3.0])
+
+    def f():
+        windows = np.lib.stride_tricks.sliding_window_view(w.copy(), 2)
+        w.data *= 2
+        return windows + w[:2]
+
+    assert compiled(f)().tolist() == [[3, 6], [4, 7]]
+
+
+def test_training_and_evaluation_take_turns_without_new_traces():
     model = nn.Dropout(0.5, rng=0)
-    fast = jit(lambda x: model.eval()(x))
-    for _ in range(2):
-        model.train()
-        assert_array_equal(fast(X), X)
+    train, evaluate = jit(lambda x: model.train()(x)), jit(lambda x: model.eval()(x))
+    for _ in range(3):
+        assert_array_equal(evaluate(X), X)
         assert not model.training
+        assert set(np.unique(train(X))) <= {0, 2}
+        assert model.training
+    assert train.traces + evaluate.traces <= 3
+
+
+def test_a_function_that_never_settles_is_seldom_traced():
+    f = jit(lambda x, k: x * k)
+    assert [f(np.ones(1), k).item() for k in range(200)] == list(range(200))
+    assert PATIENCE < f.traces < PATIENCE + 10
+
+
+NOTEBOOK = """
+class Layer:
+    def __init__(self): self.k = START
+    def __mul__(self, x): return x * GAIN
+    def run(self, x): return helper(x)
+def helper(x): return x * helper.k
+START = GAIN = helper.k = 1
+layer = Layer()
+def f(x): return {"loss": layer.run(x) + layer * x + Layer().k + x.size}
+"""
+
+
+def test_a_notebook_is_followed_and_its_other_globals_cost_no_trace():
+    cells = {"__name__": "__main__"}
+    exec(NOTEBOOK, cells)
+    fast = jit(cells["f"])
+    changes = ["", "GAIN = 2", "START = 3", "helper.k = 4", "def helper(x): return -x", "Layer.run = lambda _, x: 5"]
+    for i, change in enumerate(changes):
+        for cell in (change, f"loss = size = {i}"):
+            exec(cell, cells)
+            assert_array_equal(fast(X)["loss"], cells["f"](X)["loss"])
+    assert fast.traces == len(changes)
+
+
+def test_the_objects_of_other_libraries_are_watched_but_not_their_code():
+    matrix = pytest.importorskip("scipy.sparse").csr_array(X)
+    fast = jit(lambda x: pytest.fail() if x is None else x * matrix.toarray())
+    for value in (2, 2, 3):
+        matrix.data[:] = value
+        assert_array_equal(fast(X), X * value)
+    assert fast.traces == 2
+
+
+def test_a_captured_matrix_is_stored_once_however_often_it_is_used():
+    matrix = np.eye(300)
+
+    def f(h):
+        for _ in range(50):
+            h = matrix @ h
+        return h
+
+    tracemalloc.start()
+    jit(f)(np.ones(300))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 15 * matrix.nbytes
+
+
+def test_long_float32_sums_keep_their_accuracy(compiled):
+    columns = np.full((50_000, 2), 0.1, np.float32, order="F")
+    totals = compiled(lambda x: (x.sum(0)[0] / 50_000, x[:4000, 0].sum() / 4000))(columns)
+    assert_allclose(totals, 0.1, rtol=1e-6)
 
 
 def test_the_source_reads_as_backprop_and_names_stay_text(compiled):

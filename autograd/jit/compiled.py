@@ -25,9 +25,10 @@ from autograd.jit.simplify import fingerprint, simplify
 from autograd.jit.trace import InsideAGraph, is_array_argument, trace
 from autograd.jit.watch import Watch
 from autograd.tensor import Tensor
-from autograd.trees import leaves, tree_map
+from autograd.trees import leaves
 
 CACHE_SIZE = 16
+PATIENCE = 32  # calls that fit no program. After so many, most such calls run eagerly: a trace costs far more
 
 _files = itertools.count(1)
 
@@ -63,7 +64,7 @@ class Compiled:
 
             self.emitter = LoopEmitter
         self.programs: list[tuple[Callable[..., Any], str]] = []  # the most recently used first
-        self.traces = 0
+        self.traces = self.misses = 0
         self.lock = threading.RLock()  # a program's buffers serve one call at a time
 
     @property
@@ -77,33 +78,39 @@ class Compiled:
             return self.function(*args, **kwargs)
         with self.lock:
             for program in self.programs:
-                result = program[0](args, kwargs)
+                try:
+                    result = program[0](args, kwargs)
+                except MemoryError:
+                    raise
+                except Exception:  # nothing has changed yet, and a new trace will fail at the user's own line
+                    break
                 if result is not MISS:
                     if program is not self.programs[0]:
                         self.programs.remove(program)
                         self.programs.insert(0, program)
                     return result
-            with contextlib.suppress(InsideAGraph):
-                program = self._compile(args, kwargs)
-                if (result := program[0](args, kwargs)) is not MISS:
-                    self.programs = [program, *self.programs[: CACHE_SIZE - 1]]
-                    return result
-        # Gradients have to flow through this call, or its arguments overlap, or it sits on a rounding edge.
+            self.misses += 1
+            if self.misses <= PATIENCE or self.misses % PATIENCE == 0:
+                with contextlib.suppress(InsideAGraph):
+                    program = self._compile(args, kwargs)
+                    if (result := program[0](args, kwargs)) is not MISS:
+                        self.programs = [program, *self.programs[: CACHE_SIZE - 1]]
+                        return result
+        # Or gradients have to flow through this call, or its arguments overlap, or it sits on a rounding edge.
         return self.function(*args, **kwargs)
 
     def _compile(self, args: Any, kwargs: dict[str, Any]) -> tuple[Callable[..., Any], str]:
         if any(isinstance(x, Tensor) and x.is_computed() for x in leaves((args, kwargs))):
             raise InsideAGraph
         f, names = self.function, _argument_names(self.function, args, kwargs)
-        roots = {name: tree_map(lambda x: None if is_array_argument(x) else x, x) for name, x in names.items()}
-        roots = {"": tuple(leaves(roots)), "self": f}
+        roots = [("self", f), *((name, x) for name in names for x in leaves(names[name]) if not is_array_argument(x))]
         before = Watch(roots)
         try:
             first = trace(f, args, kwargs)
             # A change that is made once and then stays, as by model.train(), is a fact like any other.
             watch = Watch(roots) if before.changed() else before
             program = trace(f, args, kwargs)
-            _check_repeatable(f, first, program, before, watch)
+            _check_repeatable(f, list(names), first, program, before, watch)
         except BaseException:
             before.restore()
             raise
@@ -111,7 +118,11 @@ class Compiled:
         _name_variables(program, names, watch)
         simplify(program)
         emitter = self.emitter(program)
-        return Entry(program, _load(emitter), watch, args, kwargs).enter, emitter.source
+        flags = []
+        if watch is not before and all(isinstance(fact.seen, bool) for fact in before.changed()):
+            before.restore()  # the program flips them itself, so that training and evaluation can take turns
+            flags, watch = watch.changed(), before
+        return Entry(program, _load(emitter), watch, flags, args, kwargs).enter, emitter.source
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -132,13 +143,20 @@ def _load(emitter: Emitter) -> Callable[..., Any]:
     return np.errstate(all="ignore")(step) if emitter.calls_numpy else step
 
 
-def _check_repeatable(f: Any, first: Program, second: Program, before: Watch, watch: Watch) -> None:
+def _check_repeatable(
+    f: Any, arguments: list[str], first: Program, second: Program, before: Watch, watch: Watch
+) -> None:
+    changed = [*(fact.label for fact in watch.changed()), *watch.iterators, *(arguments[i] for i in first.altered)]
+    updated = [var.value for var in second.writes if var.source == "state"]
     if drawn := before.drawn_from():
         problem, label = f"draws random numbers from {drawn[0]}, which would be frozen", drawn[0]
         fix = 'Pass them in as an argument, or draw them with autograd.draw(rng, "normal", size=...).'
-    elif changed := watch.changed() + watch.iterators:
+    elif changed:
         problem, label = f"changes {changed[0]}, which compiled code would not do", changed[0]
         fix = "Return the value and store it outside, or keep it in a Tensor and update that in place."
+    elif stale := [label for label, x in watch.arrays if any(np.may_share_memory(x, state) for state in updated)]:
+        problem, label = f"reads {stale[0]}, the .data of a Tensor that it updates", stale[0]
+        fix = "Take .data inside the function, or keep a copy from .numpy()."
     elif _outline(first) != _outline(second):
         problem, label = "did different things in two runs on the same inputs", "random|rng|time"
         fix = "Pass random numbers and times in as arguments, and create its state and generators outside."

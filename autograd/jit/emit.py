@@ -109,7 +109,7 @@ class Emitter:
         name = self.names[step.out]
         self.body.append(f"{name} = {expression}")
         if self.may_change_shape(step):
-            test = f"np.shape({name}) != {step.out.shape} or np.result_type({name}) != np.{step.out.dtype}"
+            test = f"np.shape({name}) != {step.out.shape} or np.result_type({name}) != {self.spell(step.out.dtype)}"
             self.body += [f"if {test}:", "    return None  # the size depends on the data"]
 
     def has_address(self, var: Var) -> bool:
@@ -153,6 +153,8 @@ class Emitter:
             axis = options["axis"][0] if np.shape(options["axis"]) == (1,) else options["axis"]
             keepdims = ["keepdims=True"] * bool(options["keepdims"])
             return _call(REDUCTIONS[kind], args[0], f"axis={self.spell(axis)}", *keepdims, *out)
+        if kind == "broadcast_to" and operand:  # a view for good, where the op itself may copy a scalar
+            return _call("np.broadcast_to", operand, str(step.out.shape))
         if kind == "dot":
             return _call(f"{args[0]}.dot", args[1], *out)
         if kind == "transpose" and options["axes"] is None:
@@ -165,7 +167,7 @@ class Emitter:
         if len(keywords) < len(options):
             keywords = [f"**{self.hold(options, 'options#')}"]
         if kind == "draw":
-            return _call("np.asarray", _call(f"{args[0]}.{self.method(step)}", *args[1:], *keywords[1:]))
+            return _call("np.asarray", _call(f"{args[0]}.{options['method']}", *args[1:], *keywords[1:]))
         is_numpy = getattr(np, kind, None) is step.op.forward
         function = f"np.{kind}" if is_numpy else self.hold(step.op.forward, step.op.name)
         call = _call(function, *args, *keywords, *out)
@@ -174,10 +176,6 @@ class Emitter:
         return (
             call if step.op.rules or self.fills(step) or not hasattr(step.out.value, "shape") else f"np.asarray({call})"
         )
-
-    @staticmethod
-    def method(step: Instruction) -> str:
-        return getattr(step.args[0], step.kwargs["method"]).__name__
 
     def typed_operands(self, step: Instruction) -> list[Any]:
         """A ufunc's operands, with each Python number as a 0-d array, which is quicker to pass."""
@@ -213,14 +211,12 @@ class Emitter:
         """The variable's name. What outlives a call is set up on first mention."""
         if var.source not in ("state", "constant", "buffer") or var in self.declared:
             return self.names[var]
-        is_number = var.source == "constant" and not var.shape and var.dtype.itemsize <= 8
-        if is_number:
-            var.name, var.gradient_of = _NUMBER_NAMES.get(var.value.item(), "c#"), None
-        elif var.source == "constant" and var.value.size <= 8192 and np.all(var.value == 1):
-            var.name, var.gradient_of = "ones#", None
+        number = _only_number(var.value) if var.source == "constant" else None
+        if number is not None:
+            var.name, var.gradient_of = _NUMBER_NAMES.get(number, "c#"), None
         name = self.declared[var] = self.names[var]
-        if is_number:
-            self.setup.append(f"{name} = np.array({self.spell(var.value.item())}, {self.spell(var.dtype)})")
+        if number is not None:
+            self.setup.append(f"{name} = np.full({var.shape}, {self.spell(number)}, {self.spell(var.dtype)})")
         elif var.source == "buffer":
             self.setup.append(f"{name} = {self.allocation(var)}")
         else:
@@ -262,6 +258,12 @@ class Emitter:
 
 def _is_scalar_arithmetic(step: Instruction) -> bool:
     return step.kind in _OPERATORS and not step.out.shape and all(x.dtype.kind == "f" for x in step.reads)
+
+
+def _only_number(x: np.ndarray) -> Any:
+    """The number that a constant is full of, if `np.full` can spell it. Otherwise None."""
+    is_plain = 0 < x.size <= 8192 and x.dtype.kind in "fiub" and x.itemsize <= 8 and x.flags.c_contiguous
+    return x.item(0) if is_plain and x.tobytes() == np.ravel(x)[:1].tobytes() * x.size else None
 
 
 def _in_short_rows(step: Instruction) -> bool:

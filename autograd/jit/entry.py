@@ -13,7 +13,7 @@ import numpy as np
 from autograd.graph import mode
 from autograd.jit.program import Program, Result, Var
 from autograd.jit.trace import is_array_argument
-from autograd.jit.watch import HELPERS, Watch
+from autograd.jit.watch import HELPERS, Fact, Watch
 from autograd.tensor import Tensor, cut_off, hold
 
 MISS = object()  # the program does not fit this call, and has changed nothing
@@ -35,12 +35,16 @@ def _tensor(value: np.ndarray, node: Any, finished: bool, grad: Any) -> Tensor:
 
 
 class Entry:
-    def __init__(self, program: Program, step: Callable[..., Any], watch: Watch, args: Any, kwargs: Any) -> None:
+    def __init__(
+        self, program: Program, step: Callable[..., Any], watch: Watch, flags: list[Fact], args: Any, kwargs: Any
+    ) -> None:
+        """`watch` has the facts that must hold before a call, and `flags` those that the call makes true."""
         self.program = program
         self.held: dict[str, Any] = {"np": np, "MISS": MISS, "mode": mode, "step": step, **HELPERS}
         self.reads: list[str] = []  # take the arguments apart, each line leaving on a mismatch
         self.values: list[str] = []  # what `step` is called with
         self.arguments = iter(program.arguments)
+        self.updated = {id(var.value) for var in program.writes if var.source == "state"}
         self.match(args, "args")
         self.match(kwargs, "kwargs") if kwargs else self.require("not kwargs")
         self.require(f"mode.recording is {mode.recording}")
@@ -51,10 +55,10 @@ class Entry:
         for tensor, old in program.old_grads:
             self.require(f"{self.hold(tensor)}.stored_grad is {'not ' * bool(old)}None")
             if old:
-                self.values.append(f"np.array({self.hold(tensor)}.stored_grad, order={_order(old)!r})")
+                self.values.append(f"np.array({self.hold(tensor)}.stored_grad, order='C')")
 
         lines = ["try:", *_indent(self.reads), "except (LookupError, AttributeError):", "    return MISS"]
-        lines += self.run()
+        lines += self.run(watch, flags)
         exec("\n".join(["def enter(args, kwargs):", *_indent(lines)]), self.held)
         self.enter: Callable[[Any, Any], Any] = self.held.pop("enter")
 
@@ -91,26 +95,31 @@ class Entry:
             self.require(f"{name}.node is None")
             self.reads += [f"{name} = value"]
             x = x.data if written else x.peek()
-        self.require(
-            f"{name}.shape == {x.shape} and {name}.strides == {x.strides} and {name}.dtype == {self.hold(x.dtype)}"
-        )
+        self.require(f"{name}.shape == {x.shape} and {name}.strides == {x.strides}")
+        self.require(f"{name}.dtype is {self.hold(x.dtype)} or {name}.dtype == {self.hold(x.dtype)}")
+        if self.updated:  # it must not be the .data of a Tensor that changes on the way, or a view of that
+            self.require(f"id({name} if {name}.base is None else {name}.base) not in {self.hold(self.updated)}")
         as_traced = isinstance(x, np.ndarray) and Var(x).layout == var.layout
         if written:
             self.require(f"{as_traced} and {name}.flags.writeable")
         self.values.append(name if as_traced else f"np.array({name})")
 
-    def run(self) -> list[str]:
+    def run(self, watch: Watch, flags: list[Fact]) -> list[str]:
         program, lines = self.program, []
         if written := [
             name for name, var in zip(self.values, program.arguments, strict=False) if var in program.writes
         ]:
-            everything = [*self.values[: len(program.arguments)], *(self.hold(var.value) for var in program.state)]
+            captured = [*(var.value for var in program.state), *(array for _, array in watch.arrays)]
+            everything = [*self.values[: len(program.arguments)], *map(self.hold, captured)]
             lines.append(f"if {self.hold(_overlap)}([{', '.join(written)}], [{', '.join(everything)}]): return MISS")
-        draws = {id(step.args[0]): step.args[0] for step in program.instructions if step.kind == "draw"}
-        sources = [f"{self.hold(rng.bit_generator)}.state" for rng in draws.values()]
+        draws = {step.args[0].bit_generator for step in program.instructions if step.kind == "draw"}
+        sources = [f"{self.hold(bits)}.state" for bits in draws]
         lines += [f"state{i} = {source}" for i, source in enumerate(sources)]
-        lines += [f"outputs = step({', '.join(self.values)})", "if outputs is None:"]
-        lines += _indent([*(f"{source} = state{i}" for i, source in enumerate(sources)), "return MISS"])
+        call = f"outputs = step({', '.join(self.values)})"
+        rewind = _indent([f"{source} = state{i}" for i, source in enumerate(sources)])
+        lines += ["try:", f"    {call}", "except Exception:", *rewind, "    raise"]
+        lines += ["if outputs is None:", *rewind, "    return MISS"]
+        lines += [f"{self.hold(flag.restore)}()" for flag in flags]
 
         places = (f"outputs[{i}]" for i in range(len(program.outputs)))
         built = {result: self.build(result, next(places), result.grad and next(places)) for result in program.results}
@@ -131,10 +140,6 @@ class Entry:
             items = "".join(f"{self.nest(item, built)}, " for item in x)
             return f"{self.hold(getattr(x, '_make', type(x)))}(({items}))"
         return built[x] if isinstance(x, Result) else self.hold(x)
-
-
-def _order(var: Var) -> str:
-    return "C" if var.value.flags.c_contiguous else "K"
 
 
 def _indent(lines: list[str]) -> list[str]:

@@ -41,6 +41,7 @@ MAX_TRANSCENDENTAL = 128
 MAX_PRODUCT_IN_LOOPS = 512  # multiplications
 MAX_PRODUCT = 262_144  # below this BLAS uses one thread, so SciPy's pool never fights NumPy's
 MAX_SERIAL = 4096  # elements reduced along contiguous rows, each waiting for the one before
+MAX_FLOAT32_SUM = 512  # terms added in a row; NumPy adds in pairs, and so rounds less
 
 
 def is_product(step: Instruction) -> bool:
@@ -76,8 +77,10 @@ def formula(step: Instruction) -> str | None:
     is_float = step.out.dtype.kind == "f"
     if kind in REDUCTIONS and len(step.args) == 1 and step.kwargs.keys() <= {"axis", "keepdims"}:
         x = step.args[0].value
-        serial = is_float and (x.ndim - 1 in reduced_axes(step) or x.shape[-1:] == (1,))
-        fits = (is_float or kind in ("any", "count_nonzero")) and not (serial and x.size > MAX_SERIAL)
+        inner = min(range(x.ndim), key=lambda axis: abs(x.strides[axis]) if x.shape[axis] > 1 else np.inf, default=0)
+        drifts = kind == "sum" and x.itemsize < 8 and x.size > MAX_FLOAT32_SUM * step.out.value.size
+        too_long = inner in reduced_axes(step) and (x.size > MAX_SERIAL or drifts)
+        fits = not too_long if is_float else kind in ("any", "count_nonzero")
         return REDUCTIONS[kind][1] if fits else None
     if is_product(step) and is_float and _one_dtype(arrays) and all(x.ndim <= 2 for x in arrays):
         work = step.out.value.size * arrays[0].shape[-1]

@@ -20,13 +20,13 @@ from autograd.jit.program import Instruction, Program, Var
 from autograd.ops.indexing import pieces_of
 
 MAX_KERNEL = 100  # statements, since compile time grows faster than a kernel does
-MAX_NATIVE = 1000  # instructions in all
+MAX_NATIVE = 400  # instructions in all: the last ones, since the update gains most
 
 
 class LoopEmitter(Emitter):
     def __init__(self, program: Program) -> None:
         forms = ((step, formula(step) if len(step.args) <= MAX_KERNEL else None) for step in program.instructions)
-        self.formulas = dict([(step, form) for step, form in forms if form][:MAX_NATIVE])
+        self.formulas = dict([(step, form) for step, form in forms if form][-MAX_NATIVE:])
         self.pending: list[Loop] = []
         self.unspelled: dict[Var, Instruction] = {}  # views that only kernels have needed so far
         self.in_kernels: set[Var] = set()
@@ -64,7 +64,7 @@ class LoopEmitter(Emitter):
 
     def settle_layout(self, var: Var) -> None:
         """A kernel trusts the strides that it was compiled for, so make sure of what NumPy returned."""
-        if any(step in self.formulas or (step and step.is_view) for step in self.users[var]):
+        if any(step in self.formulas or (step and step.is_view) for step in self.users[var]) and var.value.size:
             self.layouts.settle(var, np.empty(var.shape, var.dtype))
             self.body.append(f"{self.names[var]} = np.asarray({self.names[var]}, {self.spell(var.dtype)}, 'C')")
 
@@ -118,9 +118,9 @@ class LoopEmitter(Emitter):
             write = self.access(out, x.shape, lambda total: total.reshape(kept))
             yield loop(x.shape, [self.access(x, x.shape)], write, [x.dtype], REDUCTIONS[step.kind][0])
         else:
-            shape = out.shape if out else ()
-            reads = [self.access(x, shape) for x in step.args]
-            yield loop(shape, reads, out and self.access(out, shape), operand_dtypes(step))
+            whole = out.shape if out else ()
+            reads = [self.access(x, whole) for x in step.args]
+            yield loop(whole, reads, out and self.access(out, whole), operand_dtypes(step))
 
     def is_read_only_by(self, var: Var, steps: set[Instruction]) -> bool:
         if self.memory.home.get(var, var).source == "state":

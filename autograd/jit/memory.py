@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from autograd.jit.program import Instruction, Program, Var
 
 
@@ -47,14 +45,14 @@ class Memory:
         in_step = step.op.elementwise and all(x is var or var not in self.owners(x) for x in step.reads)
         return var.layout == step.out.layout and (last < at or (last == at and in_step))
 
+    def _can_fail(self, step: Instruction) -> bool:
+        if step.kind == "power":
+            return step.out.dtype.kind != "f"  # integers refuse a negative exponent
+        return not (step in self.fills or step.is_view or step.is_ufunc or step.kind in ("astype", "where"))
+
     def _update_in_place(self, program: Program) -> None:
         # State changes only once nothing can fail, so a failed guard or an error leaves it whole.
-        can_fail = [
-            i
-            for i, step in enumerate(self.steps)
-            if not (step in self.fills or step.is_view or step.is_ufunc or step.kind in ("astype", "where"))
-        ]
-        safe_from = max(can_fail, default=-1) + 1
+        safe_from = max((i + 1 for i, step in enumerate(self.steps) if self._can_fail(step)), default=0)
         for target, new in program.writes.items():
             links: list[Var] = [new] if target.source == "state" else []
             while links:  # back along the chain, so that `m *= b; m += g` needs no buffer
@@ -89,8 +87,4 @@ class Memory:
 def _may_look_into(step: Instruction, operand: Var) -> bool:
     if step.is_view:
         return operand is step.args[0]
-    if not isinstance(step.out.value, np.ndarray | np.generic) or not isinstance(
-        operand.value, np.ndarray | np.generic
-    ):
-        return True  # a tuple of results
-    return not step.is_ufunc and np.may_share_memory(step.out.value, operand.value)
+    return step.aliases

@@ -78,7 +78,8 @@ def gemm(_: Any, left: Any, right: Any, product: Any, numbers: Any) -> Any:
 def _compile(code: Any, types: tuple[tuple[str, int], ...]) -> Callable[..., bool]:
     function = FunctionType(code, {"np": np, "pointer": pointer, "scratch": scratch, "gemm": gemm})
     arrays = tuple(numba.types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "A") for dtype, ndim in types)
-    compiled = numba.njit(numba.boolean(*arrays), error_model="numpy", no_cfunc_wrapper=True)(function)
+    options: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(numba.boolean(*arrays), **options)(function)
     return compiled.overloads[arrays].entry_point  # skips the search for an overload
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,11 @@ class Var:
     gradient_of: Var | None = None
 
     @property
+    def is_named(self) -> bool:
+        """Whether the name is the user's, and not one made up with a running number."""
+        return bool(self.name) and not self.name.endswith("#")
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.value.shape
 
@@ -43,6 +48,10 @@ class Var:
         strides = [stride for stride, size in zip(self.value.strides, self.shape, strict=True) if size > 1]
         return self.shape, self.dtype, *strides
 
+    @cached_property
+    def contents(self) -> tuple[Any, ...]:
+        return *self.layout, self.value.tobytes()
+
 
 @dataclass(eq=False)
 class Instruction:
@@ -53,6 +62,7 @@ class Instruction:
     kwargs: dict[str, Any]
     out: Any
     phase: str
+    aliases: bool = False  # while tracing, `out` shared memory with an operand
 
     @property
     def kind(self) -> str:
@@ -108,6 +118,7 @@ class Program:
     new_grads: list[tuple[Tensor, Var | None]] = field(default_factory=list)
     returned: Any = None  # nested as the function's result, with a Result for each array
     results: list[Result] = field(default_factory=list)
+    altered: list[int] = field(default_factory=list)  # the arguments that are lists or dicts, and were changed
 
     @property
     def outputs(self) -> list[Var]:
@@ -119,11 +130,3 @@ class Program:
     def inputs(self) -> list[Var]:
         """What comes in anew on each call."""
         return [*self.arguments, *(var for _, var in self.old_grads if var)]
-
-    def variables(self) -> Iterator[Var]:
-        yield from self.inputs
-        for instruction in self.instructions:
-            yield from instruction.reads
-            if instruction.out:
-                yield instruction.out
-        yield from (*self.writes, *self.writes.values(), *self.outputs)

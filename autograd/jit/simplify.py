@@ -73,7 +73,7 @@ def _is_one(x: Any) -> bool:
 def fingerprint(x: Any) -> Any:
     """Something hashable that is equal only for equal options or constants."""
     if isinstance(x, Var):
-        return fingerprint(x.value)
+        return x.contents
     if isinstance(x, np.ndarray | np.generic):
         return x.shape, x.strides, x.dtype, x.tobytes()
     if isinstance(x, dict):

@@ -25,9 +25,13 @@ from autograd.tensor import Primitive, Tensor, as_gradient, hold, wrap
 from autograd.trees import leaves, rebuild, tree_map
 from autograd.views import View
 
-_PYTHON_ARITHMETIC = {"add", "subtract", "multiply", "divide", "negative", "power", "square", "absolute", "remainder"}
+_OPERATORS = {  # on Python numbers, these give a Python number
+    *"add subtract multiply divide floor_divide remainder negative positive power square absolute".split(),
+    *"equal not_equal less less_equal greater greater_equal".split(),
+}
 _FIXES = {
     "printing": "Return the value, and print it outside.",
+    "round()": "Use np.round, or round it outside.",
     "float()": "Use .item(), and NumPy's functions in place of math's.",
     "conversion to an ndarray": (
         "Drop np.array or np.asarray, join with np.stack, fill np.zeros_like(x), and pass in any array "
@@ -53,7 +57,11 @@ def trace(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Program:
     try:
         with switch("tracer", tracer):
             args, kwargs = tree_map(tracer.argument, (args, kwargs))
-            return tracer.finish(f(*args, **kwargs))
+            given = [*args, *kwargs.values()]
+            before, _kept_alive = tree_map(id, given), leaves(given)
+            program = tracer.finish(f(*args, **kwargs))
+            program.altered = [i for i, x in enumerate(given) if tree_map(id, x) != before[i]]
+            return program
     finally:
         tracer.undo()
 
@@ -85,6 +93,7 @@ class Tracer:
         self.saved: dict[Tensor, tuple[Any, Node | None]] = {}
         self.grads: dict[Tensor, Tensor | None] = {}
         self.generators: dict[int, Any] = {}  # copies to draw from, so that the real ones stay put
+        self.gradient_pairs: list[tuple[Var, Var]] = []  # a gradient, and what it is the gradient of
         self.user_globals = user_globals
         self.frames: dict[FrameType, None] = {}
         self.refusal: JitError | None = None
@@ -110,7 +119,7 @@ class Tracer:
         if not is_array_argument(x):
             return x
         with switch("tracer", None):
-            value = x.numpy() if isinstance(x, Tensor) else np.array(x)
+            value = np.array(x.peek() if isinstance(x, Tensor) else x)
         var = Var(value, "argument")
         value = value[()] if isinstance(x, np.generic) and x.dtype != bool else value
         self.program.arguments.append(var)
@@ -142,7 +151,7 @@ class Tracer:
     def observe(self, node: Node, position: int, incoming: Any, local: Any, sent: Any) -> None:
         for gradient, of in (incoming, node.out), (sent, node.args[position]):
             if isinstance(gradient, Tensor) and (var := self.var(gradient.frozen())).source == "computed":
-                var.gradient_of = self.var(of)
+                self.gradient_pairs.append((var, self.var(of)))
 
     def apply(self, op: Primitive, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         args = self._match_numbers(op, args)
@@ -150,12 +159,21 @@ class Tracer:
         forms = {self.form(arg) for arg in args if isinstance(arg, Tensor)}
         inputs = [self.var(v) if isinstance(arg, Tensor) else v for arg, v in zip(args, values, strict=True)]
         varies = op is sample or any(isinstance(x, Var) and x.source != "constant" for x in inputs)
+        if any(isinstance(x, Tensor) for x in leaves(kwargs)):
+            self.refuse(f"passes a traced array to {op.name} by keyword", "Pass it by position.")
         if op is sample:
+            if not isinstance(args[0], np.random.Generator):
+                self.refuse("draws from something other than a Generator", "Use np.random.default_rng(seed).")
             args = (self.generators.setdefault(id(args[0]), copy.deepcopy(args[0])), *args[1:])
         args = tuple(wrap(v, x.node) if isinstance(x, Tensor) else x for x, v in zip(args, values, strict=True))
-        with switch("tracer", None):
-            result = op(*args, **kwargs)
-            value = result.frozen() if isinstance(result, Tensor) else result
+        try:
+            with switch("tracer", None):
+                result = op(*args, **kwargs)
+                value = result.frozen() if isinstance(result, Tensor) else result
+        except Exception:
+            if varies:  # other numbers might not fail, and no guard could tell
+                self.refuse_later("fails, and the function carries on", "Catch the error outside, or test with `if`.")
+            raise
         if not varies and not isinstance(result, Tensor):
             return result
 
@@ -163,7 +181,7 @@ class Tracer:
             form = "tensor"
         else:
             plain = forms == {"number"} and not any(isinstance(x, np.ndarray | np.generic) for x in inputs)
-            form = "number" if plain and op.name in _PYTHON_ARITHMETIC else "array"
+            form = "number" if plain and op.name in _OPERATORS else "array"
         if not varies:
             var = Var(value, "constant")
         elif op.inline:
@@ -171,9 +189,9 @@ class Tracer:
                 inner = op.forward(*[self._inline_operand(x, op) for x in args], **kwargs)
             var = self.var(inner.frozen() if isinstance(inner, Tensor) else inner)
         else:
-            var = self._record(op, [self._operand(x, op) for x in inputs], kwargs, value)
+            var = self._record(op, [self._operand(x, op) for x in inputs], kwargs, value, values)
         if not isinstance(result, Tensor):
-            return self._constant_result(value, var)
+            return self._constant_result(value.item() if form == "number" else value, var)
         if op.inline or (self.phase == "forward" and not var.name):
             var.name = f"{op.name}#" if var.source == "computed" else var.name
         if id(value) in self.known or isinstance(value, np.bool_):  # one object can't stand for two variables
@@ -203,9 +221,11 @@ class Tracer:
 
     def _operand(self, x: Any, op: Primitive) -> Any:
         x = x if isinstance(x, Var) else snapshots.operand(x, keep=True, as_array=op.elementwise)
-        return Var(x, "constant") if isinstance(x, np.ndarray | np.generic) else x
+        if isinstance(x, np.ndarray):
+            return self.var(x)  # a large one has a single snapshot, and so a single variable
+        return Var(x, "constant") if isinstance(x, np.generic) else x
 
-    def _record(self, op: Primitive | None, args: list[Any], kwargs: dict[str, Any], value: Any) -> Var:
+    def _record(self, op: Primitive | None, args: list[Any], kwargs: dict[str, Any], value: Any, operands: Any) -> Var:
         frame: Any = sys._getframe()
         in_backward = False
         while frame.f_code is not trace.__code__:
@@ -215,18 +235,20 @@ class Tracer:
             frame = frame.f_back
         self.phase = "backward" if in_backward else "forward" if self.phase == "forward" else "update"
         var = Var(np.asarray(value) if isinstance(value, bool | int | float) else value)
-        self.program.instructions.append(Instruction(op, args, kwargs, op and var, self.phase))
+        parts, operands = ([x for x in leaves(xs) if isinstance(x, np.ndarray)] for xs in (value, operands))
+        aliases = any(np.may_share_memory(part, operand) for part in parts for operand in operands)
+        self.program.instructions.append(Instruction(op, args, kwargs, op and var, self.phase, aliases))
         return var
 
     def _constant_result(self, value: Any, var: Var) -> Any:
         """What an op without rules returns, with a Tensor for each array or number in it."""
         if isinstance(value, list | tuple):
-            parts = [(x, self._record(_take_part, [var], {"index": i}, x)) for i, x in enumerate(value)]
+            parts = [(x, self._record(_take_part, [var], {"index": i}, x, value)) for i, x in enumerate(value)]
             return getattr(value, "_make", type(value))([self._constant_result(*part) for part in parts])
         if not isinstance(var.value, np.ndarray | np.generic) or var.dtype.kind not in "fiub":
             self.refuse("computes something that is not an array of real numbers", "Do that outside.")
         form = "number" if type(value) in (bool, int, float) else "array"
-        fresh = var.value[()] if isinstance(value, np.generic) and var.dtype != bool else np.asarray(value).view()
+        fresh = value if isinstance(value, np.generic) and var.dtype != bool else np.asarray(value).view()
         return wrap(self.bind(copy.copy(fresh) if id(fresh) in self.known else fresh, var, form))
 
     def reveal(self, tensor: Tensor, convert: Callable[[Any], Any], how: str) -> Any:
@@ -242,9 +264,9 @@ class Tracer:
         answer = convert(value)
         if convert in (bool, operator.index) or how == "int()":
             seen = tensor.detach().reshape(()).astype(type(answer), copy=False)
-            self._record(None, [self.var(seen.frozen()), answer], {}, None)
-        elif not self.refusal:  # raised at the end, since this may be on the way to the user's own error
-            self.refusal = self._error(f"needs the numbers of a traced array for {how}", _FIXES.get(how, "Return it."))
+            self._record(None, [self.var(seen.frozen()), answer], {}, None, ())
+        else:
+            self.refuse_later(f"needs the numbers of a traced array for {how}", _FIXES.get(how, "Return it."))
         return answer
 
     def get_data(self, tensor: Tensor) -> Tensor:
@@ -256,8 +278,8 @@ class Tracer:
     def get_grad(self, tensor: Tensor) -> Tensor | None:
         tensor.frozen()
         if tensor not in self.grads:
-            old = None if tensor.stored_grad is None else Var(np.array(tensor.stored_grad), "gradient")
-            self.grads[tensor] = old and wrap(self.bind(old.value, old, "array"))
+            old = None if tensor.stored_grad is None else Var(np.array(tensor.stored_grad, order="C"), "gradient")
+            self.grads[tensor] = wrap(self.bind(old.value, old, "array")) if old else None
             if tensor in self.saved:
                 self.program.old_grads.append((tensor, old))
         return self.grads[tensor]
@@ -274,9 +296,13 @@ class Tracer:
     def refuse(self, problem: str, fix: str) -> NoReturn:
         raise self._error(problem, fix)
 
+    def refuse_later(self, problem: str, fix: str) -> None:
+        """Refuse only if the function returns, since this may be on the way to the user's own error."""
+        self.refusal = self.refusal or self._error(problem, fix)
+
     def _error(self, problem: str, fix: str) -> JitError:
         frame: Any = sys._getframe()
-        while frame.f_back and frame.f_globals["__name__"].partition(".")[0] in ("autograd", "numpy"):
+        while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in ("autograd", "nn", "numpy"):
             frame = frame.f_back
         file, line = frame.f_code.co_filename, frame.f_lineno
         return JitError(f"jit: {file}, line {line} {problem}. {fix}\n    {linecache.getline(file, line).strip()}")
@@ -297,12 +323,18 @@ class Tracer:
             if (new := self.var(tensor.frozen())) is not var:
                 program.writes[var] = new
         program.new_grads = [(t, self._grad_var(t)) for t in self.grads if t in self.saved]
+        self._name_after_locals()
+        return program
+
+    def _name_after_locals(self) -> None:
         for frame in self.frames:
             for name, x in list(frame.f_locals.items()):
                 if type(x) is Tensor and x not in self.saved and id(x.frozen()) in self.known:
                     var = self.var(x.frozen())
-                    var.name = x.name or (name if not var.name or var.name.endswith("#") else var.name)
-        return program
+                    var.name = x.name or (name if not var.is_named else var.name)
+        for gradient, of in self.gradient_pairs:  # one array may be the gradient of several
+            if of.is_named or not (gradient.gradient_of and gradient.gradient_of.is_named):
+                gradient.gradient_of = of
 
     def _grad_var(self, tensor: Tensor) -> Var | None:
         gradient = self.grads.get(tensor)
@@ -319,8 +351,10 @@ class Tracer:
                 )
             return x
         else:
-            form = "scalar" if self.form(x) == "array" and isinstance(x.frozen(), np.generic) else self.form(x)
-            result = Result(self.var(x.frozen()), form, x.requires_grad, x.finished)
+            var = self.var(x.frozen())
+            is_scalar = isinstance(x.frozen(), np.generic) or isinstance(var.value, np.bool_)
+            form = "scalar" if self.form(x) == "array" and is_scalar else self.form(x)
+            result = Result(var, form, x.requires_grad, x.finished)
             result.grad = None if x.finished else self._grad_var(x)
         self.program.results.append(result)
         return result

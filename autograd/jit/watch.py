@@ -1,11 +1,14 @@
 """The Python state that a function can reach, as facts to check before its program runs again.
 
 The search follows globals, closures, defaults, containers, and the attributes and methods whose
-names appear in the code that it has met. A fact that no longer holds means a new trace.
+names appear in the code that it has met. It stops at the code of other libraries. A fact that no
+longer holds means a new trace.
 """
 
 from __future__ import annotations
 
+import contextlib
+import dis
 import functools
 import inspect
 import operator
@@ -13,6 +16,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from keyword import iskeyword
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,11 +24,11 @@ import numpy as np
 
 from autograd import snapshots
 from autograd.graph import Block
-from autograd.tensor import Tensor
+from autograd.tensor import Primitive, Tensor
 
-_LIBRARIES = {*sys.stdlib_module_names, "autograd", "numpy", "scipy", "pandas", "numba"}
 _PLAIN = int, float, complex, str, bytes, np.generic
-_ALWAYS = {"forward", "__call__", "__getitem__", "__iter__", "__len__", "__getattr__"}
+_NOT_IN_A_STEP = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__getstate__", "__setstate__"}
+_READS_ANY_ATTRIBUTE = {"getattr", "attrgetter", "vars", "__dict__", "asdict", "astuple"}
 
 
 @dataclass
@@ -44,10 +48,14 @@ class Fact:
 
 def _same_array(array: Any, seen: np.ndarray) -> bool:
     array = np.asarray(array)
-    return array.shape == seen.shape and array.dtype == seen.dtype and snapshots.same_bits(array, seen)
+    if array.shape != seen.shape or array.dtype != seen.dtype:
+        return False
+    return (
+        snapshots.same_bits(array, seen) if seen.dtype.kind in "fiub" else _same_number(array.tolist(), seen.tolist())
+    )
 
 
-def same_number(a: Any, b: Any) -> bool:
+def _same_number(a: Any, b: Any) -> bool:
     return type(a) is type(b) and repr(a) == repr(b)
 
 
@@ -55,7 +63,7 @@ def _same_items(items: Any, seen: list[Any]) -> bool:
     return len(items) == len(seen) and all(map(operator.is_, items, seen))
 
 
-HELPERS = {"same_array": _same_array, "same_number": same_number, "same_items": _same_items}
+HELPERS = {"same_array": _same_array, "same_number": _same_number, "same_items": _same_items}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -63,17 +71,42 @@ def _as_function(test: str) -> Callable[[Any, Any], bool]:
     return eval(f"lambda holder, seen: {test.format('holder', 'seen')}", dict(HELPERS))
 
 
-def _in_library(module: Any) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
+def _package(x: Any) -> str:
+    """Of a module, or of the module that defines `x`."""
+    return str(x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", "")).partition(".")[0]
 
 
-def _words(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+@functools.cache
+def _in_library(name: str) -> bool:
+    """Whether a module is the engine, part of Python, or installed code that makes no use of the engine."""
+    if str(name).partition(".")[0] in {*sys.stdlib_module_names, "autograd"}:
+        return True
+    namespace = getattr(sys.modules.get(name), "__dict__", {})
+    if not any(folder in str(namespace.get("__file__")) for folder in ("site-packages", "dist-packages")):
+        return False
+    code = (x for x in list(namespace.values()) if issubclass(type(x), ModuleType | type | FunctionType))
+    return not any(_package(base) in ("autograd", "nn") for x in code for base in _bases(x))
+
+
+def _bases(x: Any) -> tuple[Any, ...]:
+    return x.__mro__ if isinstance(x, type) else (x,)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _words(constant)
-        elif isinstance(constant, str):
-            yield constant
+            yield from _nested(constant)
+
+
+def _words(code: CodeType) -> set[str]:
+    return {x for part in _nested(code) for x in (*part.co_names, *part.co_consts) if isinstance(x, str)}
+
+
+def _globals_in(code: CodeType) -> set[tuple[str, str]]:
+    """Each use of a global, as (operation, name). An attribute such as `self.loss` is not one."""
+    steps = (step for part in _nested(code) for step in dis.get_instructions(part))
+    return {(step.opname, step.argval) for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))}
 
 
 def _is_structure(x: Any) -> bool:
@@ -84,16 +117,18 @@ def _is_structure(x: Any) -> bool:
 
 
 class Watch:
-    def __init__(self, roots: dict[str, Any]) -> None:
+    def __init__(self, roots: list[tuple[str, Any]]) -> None:
         self.facts: list[Fact] = []
         self.labels: dict[Tensor, str] = {}
         self.functions: list[FunctionType] = []
         self.iterators: list[str] = []
-        self.generators: dict[str, Any] = {}
-        self._names = set(_ALWAYS)
+        self.arrays: list[tuple[str, np.ndarray]] = []
+        self._generators: list[tuple[str, Any]] = []
+        self._names: set[str] = set()  # in the user's code
+        self._names_in_nn = {"forward"}  # these say nothing about the user's own classes
         self._met: dict[Any, Any] = {}
         self._objects: list[tuple[str, Any]] = []
-        self._queue = deque(roots.items())
+        self._queue = deque(roots)
         while self._queue:
             while self._queue:
                 self._visit(*self._queue.popleft())
@@ -103,33 +138,32 @@ class Watch:
             self.iterators.clear()
         self._random_states = self._read_random_states()
 
-    def changed(self) -> list[str]:
-        return [fact.label for fact in self.facts if not fact.holds()]
+    def changed(self) -> list[Fact]:
+        return [fact for fact in self.facts if not fact.holds()]
 
     def drawn_from(self) -> list[str]:
         now = self._read_random_states()
-        return [label for label, (state, _) in self._random_states.items() if repr(state) != repr(now[label][0])]
+        return [label for (label, a, _), (_, b, _) in zip(self._random_states, now, strict=True) if a != b]
 
     def restore(self) -> None:
-        for fact in self.facts:
-            if not fact.holds():
-                fact.restore()
-        for label in self.drawn_from():
-            state, set_state = self._random_states[label]
-            set_state(state)
+        for fact in self.changed():
+            fact.restore()
+        for _, _, put_back in self._random_states:
+            put_back()
 
-    def _read_random_states(self) -> dict[str, tuple[Any, Callable[[Any], Any]]]:
+    def _read_random_states(self) -> list[tuple[str, bytes, Any]]:
+        import pickle
         import random
 
-        states = {}
-        for label, rng in {"np.random": np.random, "random": random, **self.generators}.items():
+        states = []
+        for label, rng in [("np.random", np.random), ("random", random), *self._generators]:
             if isinstance(rng, np.random.Generator):
-                states[label] = rng.bit_generator.state, functools.partial(setattr, rng.bit_generator, "state")
+                state, store = rng.bit_generator.state, functools.partial(setattr, rng.bit_generator, "state")
             elif hasattr(rng, "get_state"):
-                state = [x.tolist() if isinstance(x, np.ndarray) else x for x in rng.get_state()]
-                states[label] = tuple(state), rng.set_state
+                state, store = rng.get_state(), rng.set_state
             else:
-                states[label] = rng.getstate(), rng.setstate
+                state, store = rng.getstate(), rng.setstate
+            states.append((label, pickle.dumps(state), functools.partial(store, state)))
         return states
 
     def _is_new(self, key: Any, keep: Any) -> bool:
@@ -142,6 +176,8 @@ class Watch:
             test = f"({test} or same_number({place}, {{1}}))"
         self.facts.append(Fact(label, test, holder, value, functools.partial(store, value)))
         self._queue.append((label, value))
+        if isinstance(value, type):  # named, and so perhaps called
+            self._queue += [(label, getattr(value, name, None)) for name in ("__init__", "__post_init__")]
 
     def _visit(self, label: str, x: Any) -> None:
         if isinstance(x, Tensor):
@@ -163,25 +199,33 @@ class Watch:
             if not _in_library(x.__name__ if isinstance(x, ModuleType) else x.__module__):
                 self._objects.append((label, x))
                 self._queue += [(label, base) for base in getattr(x, "__bases__", ())]
+        elif isinstance(x, Primitive):
+            self._queue += (label, x.forward), (label, x.rules)
         elif hasattr(type(x), "__array__"):
-            seen = np.array(x)
-            put_back = functools.partial(operator.setitem, x, slice(None) if seen.ndim else ..., seen)
-            if type(x) is np.ndarray and x.nbytes < snapshots.LARGE:
-                test = f"{{0}}.tobytes() == {{1}} and {{0}}.shape == {x.shape}"
-                self.facts.append(Fact(label, test, x, x.tobytes(), put_back))
-            else:
-                self.facts.append(Fact(label, "same_array({0}, {1})", x, seen, put_back))
-        elif isinstance(x, np.random.Generator | np.random.RandomState) or type(x).__module__ == "random":
-            self.generators[label] = x
+            with contextlib.suppress(TypeError, RuntimeError):  # then the function can't read its numbers either
+                self._array(label, x, np.asarray(x))
+        elif isinstance(x, np.random.Generator | np.random.RandomState) or hasattr(type(x), "getrandbits"):
+            self._generators.append((label, x))
         elif isinstance(x, Iterator):
             self.iterators.append(label)
-        elif hasattr(x, "__dict__") and "__wrapped__" in vars(x):
+        elif "__wrapped__" in getattr(x, "__dict__", ()):
             self._queue.append((label, x.__wrapped__))
-        elif not _in_library(type(x).__module__) or type(x).__name__.endswith("Namespace"):
+        elif _package(type(x)) not in ("autograd", "numpy", "builtins"):
             self._objects.append((label, x))
             self._queue.append((label, type(x)))
             if hasattr(x, "__dict__"):
                 self.facts.append(Fact(label, "len({0}) == {1}", vars(x), len(vars(x)), self._refill(vars(x))))
+
+    def _array(self, label: str, x: Any, array: np.ndarray) -> None:
+        seen = snapshots.take(array) if array.dtype.kind in "fiub" else array.copy()  # programs share a large one
+        put_back = functools.partial(operator.setitem, x, slice(None) if seen.ndim else ..., seen)
+        if isinstance(x, np.ndarray):
+            self.arrays.append((label, x))
+        if type(x) is np.ndarray and x.nbytes < snapshots.LARGE:
+            test = f"{{0}}.tobytes() == {{1}} and {{0}}.shape == {x.shape}"
+            self.facts.append(Fact(label, test, x, x.tobytes(), put_back))
+        else:
+            self.facts.append(Fact(label, "same_array({0}, {1})", x, seen, put_back))
 
     @staticmethod
     def _refill(container: Any) -> Callable[[], Any]:
@@ -205,55 +249,74 @@ class Watch:
                 self.facts.append(Fact(label, "same_items({0}.values(), {1})", x, values, refill))
 
     def _function(self, f: FunctionType) -> None:
-        ours = not _in_library(f.__globals__.get("__name__"))
+        namespace = f.__globals__
+        is_followed = not _in_library(namespace.get("__name__"))
         for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
             try:
                 value = cell.cell_contents
             except ValueError:  # not assigned yet
                 continue
-            if ours:
+            if is_followed:
                 self._slot(name, "{0}.cell_contents", cell, value, functools.partial(setattr, cell, "cell_contents"))
             elif callable(value):  # a library's wrapper, as `grad` makes, around the user's function
                 self._queue.append((name, value))
-        if not ours:
+        if not is_followed:
             return
         self.functions.append(f)
         self._queue += (f.__name__, f.__defaults__), (f.__name__, tuple((f.__kwdefaults__ or {}).values()))
-        words = set(_words(f.__code__))
-        self._names |= words
-        for name in sorted(words & f.__globals__.keys()):
-            if name.isidentifier() and self._is_new((id(f.__globals__), name), f.__globals__):
-                self._member(name, f"{{0}}[{name!r}]", f.__globals__, f.__globals__, name)
+        words, in_nn = _words(f.__code__), namespace.get("__package__") == "nn"
+        (self._names_in_nn if in_nn else self._names).update(words)
+        if vars(f):
+            self._objects.append((f.__name__, f))
+        if not in_nn:  # a notebook's autoreload swaps the code
+            self._slot(f.__name__, "{0}.__code__", f, f.__code__, functools.partial(setattr, f, "__code__"))
+        if not in_nn and "globals" not in words:
+            uses = _globals_in(f.__code__)
+            words = {name for _, name in uses}
+            for name in words - namespace.keys():
+                if ("STORE_GLOBAL", name) in uses:
+                    forget = functools.partial(namespace.pop, name)
+                    self.facts.append(Fact(name, "{1} not in {0}", namespace, name, forget))
+        for name in sorted(words & namespace.keys()):
+            if name.isidentifier() and self._is_new((id(namespace), name), namespace):
+                store = functools.partial(operator.setitem, namespace, name)
+                self._member(name, f"{{0}}[{name!r}]", namespace, namespace[name], store, in_nn)
 
-    def _member(self, label: str, place: str, holder: Any, namespace: Any, name: str) -> None:
-        """A global, or an attribute of a module or a class."""
-        value = namespace[name]
-        is_code = isinstance(value, FunctionType | type | ModuleType | np.ufunc | property | staticmethod | classmethod)
-        is_code = is_code or inspect.isdatadescriptor(value) or inspect.isroutine(value)
-        if isinstance(value, ModuleType) or (is_code and (isinstance(holder, type) or namespace.get("__package__"))):
-            self._queue.append((label, value))  # scripts and notebooks redefine functions; packages don't
-        elif type(value).__module__ == "autograd.tensor" and not isinstance(value, Tensor):
-            self._queue += (label, value.forward), (label, value.rules)  # a Primitive
+    def _member(self, label: str, place: str, holder: Any, value: Any, store: Any, in_nn: bool) -> None:
+        """A global, or an attribute of a module or a class. Users redefine their own code, but not nn's."""
+        is_wrapped = isinstance(value, staticmethod | classmethod) or inspect.isdatadescriptor(value)
+        if is_wrapped or isinstance(value, ModuleType) or (in_nn and callable(value)):
+            self._queue.append((label, value))
         else:
-            store = operator.setitem if holder is namespace else setattr
-            self._slot(label, place, holder, value, functools.partial(store, holder, name))
+            self._slot(label, place, holder, value, store)
 
     def _attributes(self, label: str, holder: Any) -> None:
-        namespace = getattr(holder, "__dict__", {})
         is_instance = not isinstance(holder, type | ModuleType)
-        slots = [name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ())]
-        for name in [*namespace, *(name for name in slots if is_instance and hasattr(holder, name))]:
-            by_walking = is_instance and ("getattr" in self._names or _is_structure(namespace.get(name)))
-            if not (name in self._names or by_walking) or not self._is_new((id(holder), name), holder):
+        kinds = type(holder).__mro__ if is_instance else [holder]
+        in_nn = any(_package(kind) == "nn" for kind in kinds)
+        names = self._names | self._names_in_nn if in_nn or Block in _bases(holder) else self._names
+        found = dict(getattr(holder, "__dict__", {}))
+        for kind in kinds if is_instance else ():
+            slots = (name for name, x in vars(kind).items() if inspect.ismemberdescriptor(x))
+            found |= {name: getattr(holder, name) for name in slots if hasattr(holder, name)}
+        for name, value in found.items():
+            if name.startswith("__") and name.endswith("__"):  # operators are called without being named
+                is_read = isinstance(value, FunctionType) and name not in _NOT_IN_A_STEP
+            else:
+                is_read = name in names or (is_instance and self._is_read_unnamed(holder, value))
+            if not (is_read and self._is_new((id(holder), name), holder)):
                 continue
-            place = (
-                f"{{0}}.{name}"
-                if name.isidentifier()
-                else f"getattr({{0}}, {ascii(name).replace('{', '{{').replace('}', '}}')})"
+            quoted = ascii(name).replace("{", "{{").replace("}", "}}")
+            place = f"{{0}}.{name}" if name.isidentifier() and not iskeyword(name) else f"getattr({{0}}, {quoted})"
+            if is_instance:
+                self._slot(f"{label}.{name}", place, holder, value, functools.partial(object.__setattr__, holder, name))
+            else:
+                place = f"{{0}}.__dict__[{quoted}]"  # as stored, whatever a descriptor would make of it
+                self._member(f"{label}.{name}", place, holder, value, functools.partial(setattr, holder, name), in_nn)
+
+    def _is_read_unnamed(self, holder: Any, value: Any) -> bool:
+        if _in_library(type(holder).__module__):  # its methods go unread, as those of a scaler or a sparse matrix
+            return isinstance(value, (*_PLAIN, np.ndarray)) or (
+                hasattr(type(holder), "__getattr__") and type(value) is dict
             )
-            if not is_instance:
-                if not name.startswith("__") or name in _ALWAYS or isinstance(namespace[name], FunctionType):
-                    self._member(f"{label}.{name}", place, holder, namespace, name)
-            elif name not in ("__dict__", "__weakref__"):
-                store = functools.partial(object.__setattr__, holder, name)
-                self._slot(f"{label}.{name}", place, holder, getattr(holder, name), store)
+        return _is_structure(value) or not self._names.isdisjoint(_READS_ANY_ATTRIBUTE)
