@@ -25,17 +25,26 @@ def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
+def _positive_part(x: Array) -> Array:
+    is_large = type(x) is np.ndarray and x.size > 2048
+    return x.clip(0, np.inf) if is_large else np.maximum(x, 0)  # clip is slower to call, and three times quicker to run
+
+
+def _leaky_slopes(x: Array, slope: float) -> Array:
+    return (x > 0).astype(x.dtype) * (1 - slope) + slope
+
+
 _sigmoid = Primitive(_logistic, lambda g, out, x: g * out * (1 - out), name="sigmoid", elementwise=True, inline=True)
-_relu = Primitive(lambda x: np.maximum(x, 0), lambda g, out, x: g * (x > 0), name="relu", elementwise=True, inline=True)
+_relu = Primitive(_positive_part, lambda g, out, x: g * (x > 0), name="relu", elementwise=True, inline=True)
 _leaky_relu = Primitive(
-    lambda x, slope: np.maximum(x, 0) + slope * np.minimum(x, 0),
-    lambda g, out, x, slope: g * (x > 0) + slope * g * (x <= 0),
+    lambda x, slope: _leaky_slopes(x, slope) * x,
+    lambda g, out, x, slope: _leaky_slopes(x, slope) * g,
     name="leaky_relu",
     elementwise=True,
     inline=True,
 )
 _softplus = Primitive(
-    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    lambda x: _positive_part(x) + np.log1p(np.exp(-np.abs(x))),
     lambda g, out, x: g * _sigmoid(x),
     name="softplus",
     elementwise=True,
@@ -81,7 +90,7 @@ _ones = functools.lru_cache(maxsize=32)(np.ones)
 counting = functools.lru_cache(maxsize=32)(np.arange)
 
 
-def _sums(x: Array, axis: int) -> Array:
+def sums(x: Array, axis: Any) -> Array:
     if axis != -1 or not x.ndim or not 0 < x.shape[-1] <= 4096:
         return np.add.reduce(x, axis, keepdims=True)
     ones = _ones((x.shape[-1], 1), x.dtype)
@@ -95,26 +104,27 @@ def _tops(x: Array, axis: int) -> Array:
 
 
 def _normalised_exp(x: Array, axis: int) -> Array:
-    exps = np.exp(x - _tops(x, axis))
-    exps /= _sums(exps, axis)
+    is_tame = type(x) is np.ndarray and x.size > 2048 and x.itemsize >= 4 and x.min() > -40 and x.max() < 40
+    exps = np.exp(x if is_tame else x - _tops(x, axis))  # the shift only guards against over- and underflow
+    exps /= sums(exps, axis)
     return exps
 
 
 def _normalised_log(x: Array, axis: int) -> Array:
     shifted = x - _tops(x, axis)
-    shifted -= np.log(_sums(np.exp(shifted), axis))
+    shifted -= np.log(sums(np.exp(shifted), axis))
     return shifted
 
 
 _softmax = Primitive(
     _normalised_exp,
-    lambda g, out, x, axis: (g - _sums(g * out, axis)) * out,
+    lambda g, out, x, axis: (g - sums(g * out, axis)) * out,
     name="softmax",
     inline=True,
 )
 _log_softmax = Primitive(
     _normalised_log,
-    lambda g, out, x, axis: g - np.exp(out) * _sums(g, axis),
+    lambda g, out, x, axis: g - np.exp(out) * sums(g, axis),
     name="log_softmax",
     inline=True,
 )
@@ -124,7 +134,7 @@ _log_softmax = Primitive(
 def _log_of_summed_exp(x: Array, axis: Any) -> Array:
     top = _tops(x, axis)
     top = np.where(np.isfinite(top), top, 0)
-    return top + np.log(_sums(np.exp(x - top), axis))
+    return top + np.log(sums(np.exp(x - top), axis))
 
 
 _logsumexp = Primitive(

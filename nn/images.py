@@ -6,6 +6,7 @@ With the batch last, every shifted window is made of long runs, which NumPy copi
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -48,6 +49,7 @@ def _strips(x: np.ndarray, width: int, stride: Pair, padding: Pair, dtype: Any) 
     return strips.reshape(H + 2 * top, C * width, columns * N)
 
 
+@functools.lru_cache(maxsize=256)
 def _overlap(offset: int, stride: int, columns: int, W: int) -> tuple[slice, slice]:
     """The output columns j that read a real input column, `offset + j * stride`, and those input columns."""
     first = min(max(-(offset // stride), 0), columns)
@@ -179,8 +181,42 @@ class Conv2d(Module):
         return _conv(x, self.weight, self.bias, stride=self.stride, padding=self.padding)
 
 
+@functools.lru_cache(maxsize=32)
+def _places(shape: tuple[int, ...], kernel: Pair, stride: Pair) -> list[Any]:
+    """For each place in a window, the index that picks it from every window of the images."""
+    rows, columns = map(_windows, shape[2:], kernel, stride, (0, 0))
+    corners = itertools.product(*map(range, kernel))
+    return [(..., _every(i, rows, stride[0]), _every(j, columns, stride[1])) for i, j in corners]
+
+
+def _unfolded(x: np.ndarray, kernel: Pair, stride: Pair) -> np.ndarray:
+    """The images' windows, as `(place in the window, N, C, rows, columns)`."""
+    parts = [x[place].transpose(BATCH_LAST) for place in _places(x.shape, kernel, stride)]
+    return np.array(parts).transpose(0, 4, 1, 2, 3)
+
+
+def _folded(windows: np.ndarray, shape: Any, kernel: Pair, stride: Pair) -> np.ndarray:
+    total = np.zeros((*shape[1:], shape[0]), windows.dtype).transpose(BATCH_FIRST)
+    overlap = kernel[0] > stride[0] or kernel[1] > stride[1]
+    for place, part in zip(_places(shape, kernel, stride), windows, strict=True):
+        total[place] = total[place] + part if overlap else part
+    return total
+
+
+_unfold: Primitive = Primitive(
+    _unfolded, lambda g, out, x, **window: _fold(g, shape=x.shape, **window), name="unfold", moves=True
+)
+_fold: Primitive = Primitive(
+    _folded, lambda g, out, windows, shape, **window: _unfold(g, **window), name="fold", moves=True
+)
+
 # The identity, but for the layout in memory. It puts the gradient in that layout too.
-_packed: Primitive = Primitive(np.ascontiguousarray, lambda g, out, x: _packed(g), name="pack", moves=True)
+_packed: Primitive = Primitive(
+    lambda x: np.ascontiguousarray(x.transpose(BATCH_LAST)).transpose(BATCH_FIRST),
+    lambda g, out, x: _packed(g),
+    name="pack",
+    moves=True,
+)
 
 
 class MaxPool2d(Module):
@@ -196,18 +232,7 @@ class MaxPool2d(Module):
     def forward(self, x: Array) -> Array:
         x = floats(x)
         _check_images("MaxPool2d", x.shape, None, self.kernel_size, self.padding)
-        (N, C, H, W), (height, width), (top, left) = x.shape, self.kernel_size, self.padding
-        rows, columns = map(_windows, (H, W), self.kernel_size, self.stride, self.padding)
-        x = x.transpose(BATCH_LAST)
+        top, left = self.padding
         if top or left:
-            x = np.pad(x, ((0, 0), (top, top), (left, left), (0, 0)), constant_values=-np.inf)
-        if self.stride == self.kernel_size:  # the windows tile the image, so a reshape finds them
-            if x.shape[1:3] != (rows * height, columns * width):
-                x = x[:, : rows * height, : columns * width]
-            tiles = x.reshape(C, rows, height, columns, width, N)
-            greatest = _packed(tiles.transpose(2, 4, 0, 1, 3, 5)).max((0, 1))
-        else:
-            corners = itertools.product(range(height), range(width))
-            shifts = [x[:, _every(i, rows, self.stride[0]), _every(j, columns, self.stride[1])] for i, j in corners]
-            greatest = np.stack(shifts).max(0)
-        return _packed(greatest).transpose(BATCH_FIRST)
+            x = np.pad(x, ((0, 0), (0, 0), (top, top), (left, left)), constant_values=-np.inf)
+        return _packed(_unfold(x, kernel=self.kernel_size, stride=self.stride).max(0))

@@ -9,50 +9,50 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import Primitive, Tensor, no_grad
-from nn.activations import Array
+from nn.activations import Array, sums
 from nn.layers import as_input, check_sizes, float_dtype
 from nn.module import Module, Parameter
 
-Axes = tuple[int, ...]
+Axes = int | tuple[int, ...]
 
 
 def _mean(x: Array, axes: Axes) -> Array:
-    return x.mean(axes, keepdims=True)
+    if x.dtype == np.float16:  # its sum could overflow
+        return x.mean(axes, keepdims=True)
+    total = sums(x, axes)
+    return total / (x.size // max(total.size, 1))
 
 
-def _variance(x: Array, mean: Array, axes: Axes) -> Array:
-    return _mean(np.square(x - mean), axes)
+def _centred(x: Array, axes: Axes) -> Array:
+    return x - _mean(x, axes)
 
 
-_spread = Primitive(
-    _variance,
-    lambda g, out, x, mean, axes: (x - mean) * (g * (2 * out.size / max(x.size, 1))),
-    None,  # the variance is least about the mean, so its slope there is 0
+def _standardised_slope(g: Array, out: Array, centred: Array, variance: Array, axes: Axes, eps: float) -> Array:
+    return (out * -_mean(g * out, axes) + g) / np.sqrt(variance + eps)
+
+
+_centre = Primitive(_centred, lambda g, out, x, axes: _centred(g, axes), name="centre", inline=True)
+_variance = Primitive(
+    lambda centred, axes: _mean(centred * centred, axes),
+    lambda g, out, centred, axes: centred * (g * (2 * out.size / max(centred.size, 1))),
     name="variance",
     inline=True,
 )
+# The first rule already includes the path through the variance, so that has none.
+_standardise = Primitive(
+    lambda centred, variance, axes, eps: centred / np.sqrt(variance + eps),
+    _standardised_slope,
+    None,
+    name="standardise",
+    inline=True,
+)
+_excess = Primitive(lambda running, seen, factor: running - factor * seen.reshape(-1), name="excess", inline=True)
 
 
-def _standardised(x: Array, mean: Array, variance: Array, axes: Axes, eps: float) -> Array:
-    out = x - mean
-    out *= (variance + eps) ** -0.5
-    return out
-
-
-def _standardised_slope(g: Array, out: Array, x: Array, mean: Array, variance: Array, axes: Axes, eps: float) -> Array:
-    slope = g - out * _mean(g * out, axes)
-    slope -= _mean(g, axes)
-    return slope * (variance + eps) ** -0.5
-
-
-# The rule for `x` already includes the paths through its mean and its variance, so those have none.
-_standardise = Primitive(_standardised, _standardised_slope, None, None, name="standardise", inline=True)
-
-
-def _standardise_with_moments(x: Array, axes: Axes, eps: float) -> tuple[Array, Array, Array]:
-    mean = _mean(x, axes)
-    variance = _spread(x, mean, axes=axes)
-    return _standardise(x, mean, variance, axes=axes, eps=eps), mean, variance
+def _standardise_with_variance(x: Array, axes: Axes, eps: float) -> tuple[Array, Array]:
+    centred = _centre(x, axes=axes)
+    variance = _variance(centred, axes=axes)
+    return _standardise(centred, variance, axes=axes, eps=eps), variance
 
 
 class _Norm(Module):
@@ -78,7 +78,12 @@ class LayerNorm(_Norm):
             raise ValueError(
                 f"LayerNorm needs an input whose shape ends in {shape}, not {x.shape}. Move the features to the end."
             )
-        return _standardise_with_moments(x, tuple(range(-len(shape), 0)), self.eps)[0] * self.weight + self.bias
+        axes = tuple(range(-len(shape), 0)) if len(shape) > 1 else -1
+        return _standardise_with_variance(x, axes, self.eps)[0] * self.weight + self.bias
+
+
+def _per_channel(values: Tensor, x: Array) -> Tensor:
+    return values if x.ndim == 2 else values.reshape(-1, *[1] * (x.ndim - 2))
 
 
 class BatchNorm(_Norm):
@@ -100,12 +105,11 @@ class BatchNorm(_Norm):
                 f"BatchNorm({channels}) needs an input of shape (N, {channels}, ...), not {x.shape}. "
                 "Put the channels on axis 1."
             )
-        column = (channels, *[1] * (x.ndim - 2))
         if self.training:
             x = self._by_batch(x)
         else:
-            x = (x - self.running_mean.reshape(column)) / np.sqrt(self.running_var + self.eps).reshape(column)
-        return x * self.weight.reshape(column) + self.bias.reshape(column)
+            x = (x - _per_channel(self.running_mean, x)) / np.sqrt(_per_channel(self.running_var, x) + self.eps)
+        return x * _per_channel(self.weight, x) + _per_channel(self.bias, x)
 
     def _by_batch(self, x: Array) -> Array:
         count = x.shape[0] * math.prod(x.shape[2:])
@@ -114,8 +118,10 @@ class BatchNorm(_Norm):
                 f"BatchNorm can't take the variance of a batch of shape {x.shape}. "
                 "Train on two rows or more, and call model.eval() before predicting."
             )
-        out, mean, variance = _standardise_with_moments(x, (0, *range(2, x.ndim)), self.eps)
+        axes = 0, *range(2, x.ndim)
+        out, variance = _standardise_with_variance(x, axes, self.eps)
         with no_grad():
-            for running, seen in ((self.running_mean, mean), (self.running_var, variance * (count / (count - 1)))):
-                running += self.momentum * (seen.reshape(-1) - running)
+            mean = x.mean(axes)
+        self.running_mean.descend(_excess(self.running_mean, mean, factor=1), self.momentum)
+        self.running_var.descend(_excess(self.running_var, variance, factor=count / (count - 1)), self.momentum)
         return out

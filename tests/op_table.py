@@ -362,6 +362,7 @@ row("linalg.svd", "AB 2AB", lambda f, x: [y**2 for y in regular(f, x, full_matri
 row("linalg.svd", "AA", lambda f, x: [y**2 for y in regular(f, x)])
 row("linalg.svd", "AB 2AB", regular, compute_uv=[False])
 row("linalg.svdvals linalg.pinv", "AB 2AB", regular)
+row("linalg.qr", "42", lambda f, x: regular(f, x, mode="complete")[0][:, :2])  # beside arbitrary columns
 row("linalg.qr", "AB 2AB", regular, mode=["reduced", "r"])
 row("linalg.qr", "AA 23", regular, mode=["complete"])
 row("linalg.pinv", "AA", regular, hermitian=[True])

@@ -170,6 +170,12 @@ def test_tiny_gradients_keep_their_digits(f, x, expected):
     assert_allclose(grad(f)(np.array(x)), expected, rtol=1e-12)
 
 
+def test_higher_derivatives_of_sinc_on_both_sides_of_its_series():
+    third = grad(lambda x: np.trace(hessian(summed("np.sinc(x)"))(x)))
+    assert gradcheck(third, np.array([0, 0.1, 0.31, 0.33, 1, -2.7]))
+    assert_allclose(grad(grad(grad(grad(np.sinc))))(0.0), np.pi**4 / 5)
+
+
 @pytest.mark.parametrize("zeros", [[0], [3], [1, 2], [0, 4, 5], range(6)])
 @pytest.mark.parametrize("f", [np.prod, np.cumprod, lambda x: np.prod(x.reshape(3, 1, 2), (-1, 1))])
 def test_products_with_zeros(f, zeros):

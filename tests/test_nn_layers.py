@@ -238,6 +238,17 @@ def test_huge_logits(f, value, slope, dtype):
     assert (out.dtype, out.tolist(), z.grad.tolist()) == (dtype, value, slope)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 35, -35, 200, -200])
+@pytest.mark.parametrize("f", [nn.relu, nn.softplus, nn.softmax])
+def test_a_large_batch_gives_what_its_rows_give(f, offset, dtype):
+    x = (np.random.default_rng(0).normal(size=(60, 50)) + offset).astype(dtype)
+    spoiled = x.copy()
+    spoiled[0, :2] = np.nan, -np.inf
+    for batch in (x, spoiled):
+        np.testing.assert_allclose(f(batch), [f(row) for row in batch], rtol=20 * np.finfo(dtype).eps, strict=True)
+
+
 def test_logsumexp_of_infinities_and_over_several_axes():
     assert nn.logsumexp([[-np.inf, -np.inf], [np.inf, 0], [-np.inf, 3]]).tolist() == [-np.inf, np.inf, 3]
     x = np.arange(8.0).reshape(2, 2, 2)

@@ -40,7 +40,9 @@ def _unpack(packed: Array, a: Array, *shapes: Shape) -> list[Array]:
 
 def _lower_half(x: Array) -> Array:
     """The lower triangle, with half of the diagonal."""
-    return x * (np.tri(x.shape[-1], dtype=x.dtype) - np.eye(x.shape[-1], dtype=x.dtype) / 2)
+    weights = np.tri(x.shape[-1], dtype=x.dtype)
+    weights.flat[:: len(weights) + 1] = 0.5
+    return x * weights
 
 
 def _onto_lower(gradient: Array) -> Array:
@@ -66,7 +68,7 @@ def cholesky(a: Array, *, upper: bool = False) -> Array:
 
 
 # Elementwise, so that an element that isn't used sends back 0 after all.
-_arbitrary = Primitive(
+_nan_if_arbitrary = Primitive(
     lambda x, where: x.copy(),
     lambda g, out, x, where: np.where(where, np.nan, g),
     None,
@@ -75,9 +77,13 @@ _arbitrary = Primitive(
 )
 
 
+def _arbitrary(x: Array, where: Array) -> Array:
+    return x if type(where) is np.ndarray and not where.any() else _nan_if_arbitrary(x, where)
+
+
 def _is_noise(x: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Where a matrix `x` is 0, but for the rounding errors of the eigenvalues or singular `values`."""
-    largest = np.abs(values).max(-1, initial=0)[..., None, None]
+    largest = np.maximum.reduce(np.abs(values), -1, initial=0)[..., None, None]
     return np.abs(x) <= 16 * np.finfo(values.dtype).eps * largest
 
 
@@ -159,23 +165,29 @@ def _svd_shapes(a: Array, full: bool) -> tuple[Shape, ...]:
     return (m, m if full else k), (k,), (n if full else k, n)
 
 
-def _singular_vectors(vectors: Array, s: Array) -> Array:
-    """Mark the arbitrary columns. Where there are more rows than singular values, the missing values count as 0."""
-    rows, columns = vectors.shape[-2:]
-    k = s.shape[-1]
+def _free_columns(shape: Shape, s: Array) -> Array:
+    """Which singular vectors are arbitrary. With more rows than singular values, the missing values count as 0."""
+    (rows, columns), k = shape, s.shape[-1]
     if rows == k:
-        return _arbitrary(vectors, _repeated(s))
+        return _repeated(s)
     repeated = _repeated(np.concatenate([s, np.zeros((*s.shape[:-1], min(rows - k, 2)), s.dtype)], -1))
-    return _arbitrary(vectors, repeated[..., np.minimum(np.arange(columns), k)])
+    return repeated[..., np.minimum(np.arange(columns), k)]
+
+
+def _singular_vectors(u: Array, s: Array, vh: Array) -> tuple[Array, Array]:
+    """`u` and `vh`, with the arbitrary vectors marked."""
+    left, right = u.shape[-2:], (vh.shape[-1], vh.shape[-2])
+    free = _free_columns(left, s)
+    return _arbitrary(u, free), _arbitrary(vh, (free if left == right else _free_columns(right, s)).mT)
 
 
 def _svd_gradient(g: Array, out: Array, a: Array, full: bool) -> Array:
     shapes = _svd_shapes(a, full)
     (gu, gs, gvh), (u, s, vh) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
-    v, k, row = vh.mT, s.shape[-1], s[..., None, :]
+    k, row = s.shape[-1], s[..., None, :]
     if _varies(g):
-        u, v = _singular_vectors(u, s), _singular_vectors(v, s)
-    (u, gu), (v, gv) = _thin(u, gu, k), _thin(v, gvh.mT, k)
+        u, vh = _singular_vectors(u, s, vh)
+    (u, gu), (v, gv) = _thin(u, gu, k), _thin(vh.mT, gvh.mT, k)
     along_u, along_v = u.mT @ gu, v.mT @ gv
     turn_u, turn_v = (along_u - along_u.mT) / 2, (along_v - along_v.mT) / 2
     inner = _over(turn_u + turn_v, _gaps(s), s) + _over(turn_u - turn_v, row + row.mT, s)
@@ -213,7 +225,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian
         u, s, vh = _symmetric_svd(a)
     elif compute_uv:
         u, s, vh = _singular_triples(a, bool(full_matrices))
-        u, vh = _singular_vectors(u, s), _singular_vectors(vh.mT, s).mT.copy()
+        u, vh = _singular_vectors(u, s, vh)
     else:
         s = _svdvals(a)
     return result_type(np.linalg.svd)(u, s, vh) if compute_uv else s

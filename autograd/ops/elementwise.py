@@ -27,12 +27,12 @@ def divisor(x: Array) -> Array:
 
 
 def is_moderate(x: Array) -> bool:
-    """Whether a rule may take a short cut: `x` is plain NumPy, and its square is far from over- and underflow."""
-    if isinstance(x, Tensor) or x.dtype.char not in "fd":
+    """Whether a rule may take a short cut: `x` is plain NumPy, and its square neither over- nor underflows."""
+    if isinstance(x, Tensor) or x.dtype.char not in "fd" or not x.size:
         return False
-    size, limit = abs(x), 1e120 if x.dtype.char == "d" else 1e15
-    inside = (size > 1 / limit) & (size < limit)
-    return bool(inside.all() if x.ndim else inside)
+    size, limit = abs(x), 1e150 if x.dtype.char == "d" else 1e15
+    least, most = (np.minimum.reduce(size, None), np.maximum.reduce(size, None)) if x.ndim else (size, size)
+    return bool(least > 1 / limit and most < limit)
 
 
 def _radius(x: Array, y: Array) -> Array:

@@ -79,6 +79,10 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
     along = normalize_axis_index(axis, y.ndim)
     if x is not None:
         dx = _steps(x, along, y.ndim) if np.ndim(x) == 1 else diff(x, axis=axis)
+    elif np.ndim(dx) == 0 and y.dtype.kind == "f" and y.shape[along] > 1:  # one weighted sum, with no slices
+        weights = np.ones(y.shape[along], y.dtype)
+        weights[0] = weights[-1] = 0.5
+        return np.vecdot(np.moveaxis(y, along, -1), weights) * dx
     return np.sum(dx * (part(y, along, BUT_FIRST) + part(y, along, BUT_LAST)), axis) / 2
 
 

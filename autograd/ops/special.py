@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FOREIGN, implements
-from autograd.graph import Array
+from autograd.dispatch import FOREIGN, FUNCTIONS
 from autograd.ops.elementwise import LN2, subtract, ufunc
 from autograd.tensor import Primitive
 
@@ -34,31 +33,30 @@ logaddexp2 = ufunc(
 )
 
 
-def _sinc_derivative(x: np.ndarray, order: int) -> np.ndarray:
+def _next_sinc_derivative(x: np.ndarray, previous: np.ndarray, order: int) -> np.ndarray:
     """With f = sin(t) / t, Leibniz gives t f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾ t. Near 0 that cancels, so use the series."""
-    if order == 0:
-        return np.sinc(x)
     t = np.asarray(np.pi * x)
-    sine, cosine = np.sin(t), np.cos(t)
-    f = sine / t
-    for n in range(1, order + 1):
-        f = ((-1) ** (n // 2) * (cosine if n % 2 else sine) - n * f) / t
-    f, near = np.asarray(f), np.abs(t) < 1
-    if near.any():
-        powers = np.arange(order % 2, 20, 2)
-        terms = [(-1) ** ((k + order) // 2) / (math.factorial(k) * (k + order + 1)) for k in powers.tolist()]
-        f[near] = t[near][:, None] ** powers @ terms
-    return f * np.pi**order
+    wave = (np.cos if order % 2 else np.sin)(t) * ((-1) ** (order // 2) * np.pi ** (order - 1))
+    f, near = np.asarray((wave - order * previous) / x), np.flatnonzero(np.abs(t) < 1)
+    if near.size:
+        t, powers = t.take(near), range(order % 2, 20, 2)
+        series, squared = np.zeros_like(t), t * t
+        for k in reversed(powers):
+            series = series * squared + (-1) ** ((k + order) // 2) / (math.factorial(k) * (k + order + 1))
+        f.put(near, series * t ** powers[0] * np.pi**order)
+    return f
 
 
-_sinc: Primitive = Primitive(
-    _sinc_derivative, lambda g, out, x, order: g * _sinc(x, order=order + 1), name="sinc", elementwise=True
+# The rule for `x` already includes the path through the previous derivative, so that has none.
+_sinc_derivative: Primitive = Primitive(
+    _next_sinc_derivative,
+    lambda g, out, x, previous, order: g * _sinc_derivative(x, out, order=order + 1),
+    None,
+    name="sinc_derivative",
+    elementwise=True,
 )
-
-
-@implements(np.sinc)
-def sinc(x: Array) -> Array:
-    return _sinc(x, order=0)
+_sinc = Primitive(np.sinc, lambda g, out, x: g * _sinc_derivative(x, out, order=1), elementwise=True)
+FUNCTIONS[np.sinc] = lambda x: _sinc(x)  # which may be given by name
 
 
 def _polygamma_value(x: np.ndarray, order: int) -> Any:
