@@ -47,16 +47,14 @@ class Tensor(ArrayLike):
         if requires_grad not in (False, True):
             raise errors.not_a_flag(requires_grad)
         if isinstance(data, Tensor):
-            if data.is_computed() and mode.recording:
+            if mode.recording and (data.is_computed() if requires_grad else data.requires_grad):
                 raise errors.leak("Tensor(t)", "Use t.copy() to keep the gradient, or t.detach() to drop it.")
             value = (data if dtype is None else data.astype(dtype)).frozen()
         else:
             value = snapshots.numbers(data, dtype)
         if requires_grad and value.dtype.kind != "f":
             value = (wrap(value) if isinstance(data, Tensor) else Tensor(value)).astype(float).frozen()
-        if mode.tracer:
-            value = mode.tracer.adopt(value)
-        self._start(value if mode.tracer else np.asarray(value), Node() if requires_grad else None)
+        self._start(mode.tracer.adopt(value) if mode.tracer else np.asarray(value), Node() if requires_grad else None)
         self.name = name
 
     def _start(self, value: Any, node: Node | None) -> None:

@@ -106,6 +106,7 @@ def leaf_that_was_a_root():
     ("slip", "fix"),
     [
         (lambda: Tensor([1, 2], np.float32), "dtype="),
+        (lambda: Tensor(leaf(X)), r"t.detach\(\)"),
         (lambda: leaf(X).sum(dim=0), "axis="),
         (lambda: leaf(X).tanh(), r"np.tanh\(t\)"),
         (lambda: leaf(X) ^ 2, r"t \*\* 2"),

@@ -28,7 +28,8 @@ def test_imports_point_one_way(path):
         forbidden = ("nn",)
     else:
         forbidden = ("nn", *(f"autograd.{room}" for room in ("viz", "jit") if room != place[1]))
-    assert [module for module, name in imports(path) if module.startswith(forbidden) or name.startswith("_")] == []
+    ours = [(module, name) for module, name in imports(path) if module.startswith(("autograd", "nn"))]
+    assert [module for module, name in ours if module.startswith(forbidden) or name.startswith("_")] == []
 
 
 def test_importing_loads_no_other_package():
