@@ -166,12 +166,12 @@ def _check_repeatable(
 
 
 def _line_that_mentions(f: Any, label: str, watch: Watch) -> str:
-    word = [*re.findall(r"[A-Za-z_][\w|]*", re.sub(r"\[.*?\]", "", label))][-1:] or ["def"]
-    for function in watch.functions:
-        code = function.__code__
+    """The first line with the last word of a label such as `self.log.count`, or else with an earlier word."""
+    words = re.findall(r"[A-Za-z_][\w|]*", re.sub(r"\[.*?\]", "", label))
+    for word, code in itertools.product(words[::-1], (function.__code__ for function in watch.functions)):
         for number in sorted({line for _, _, line in code.co_lines() if line}):
             text = linecache.getline(code.co_filename, number).strip()
-            if re.search(rf"(?<![A-Za-z0-9])({word[0]})\b", text) and not text.startswith(("def ", "@")):
+            if re.search(rf"(?<![A-Za-z0-9])({word})\b", text) and not text.startswith(("def ", "@")):
                 return f"{code.co_filename}, line {number} (`{text}`)"
     return getattr(f, "__name__", "the function")
 

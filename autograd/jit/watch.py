@@ -202,7 +202,7 @@ class Watch:
         elif isinstance(x, Primitive):
             self._queue += (label, x.forward), (label, x.rules)
         elif hasattr(type(x), "__array__"):
-            with contextlib.suppress(TypeError, RuntimeError):  # then the function can't read its numbers either
+            with contextlib.suppress(TypeError, RuntimeError):  # it refuses to be an ndarray, and so can't be seen
                 self._array(label, x, np.asarray(x))
         elif isinstance(x, np.random.Generator | np.random.RandomState) or hasattr(type(x), "getrandbits"):
             self._generators.append((label, x))
@@ -292,9 +292,9 @@ class Watch:
 
     def _attributes(self, label: str, holder: Any) -> None:
         is_instance = not isinstance(holder, type | ModuleType)
-        kinds = type(holder).__mro__ if is_instance else [holder]
-        in_nn = any(_package(kind) == "nn" for kind in kinds)
-        names = self._names | self._names_in_nn if in_nn or Block in _bases(holder) else self._names
+        kinds = _bases(type(holder) if is_instance else holder)
+        is_known_to_nn = any(_package(kind) in ("autograd", "nn") for kind in kinds)
+        names = self._names | self._names_in_nn if is_known_to_nn else self._names
         found = dict(getattr(holder, "__dict__", {}))
         for kind in kinds if is_instance else ():
             slots = (name for name, x in vars(kind).items() if inspect.ismemberdescriptor(x))
@@ -312,7 +312,8 @@ class Watch:
                 self._slot(f"{label}.{name}", place, holder, value, functools.partial(object.__setattr__, holder, name))
             else:
                 place = f"{{0}}.__dict__[{quoted}]"  # as stored, whatever a descriptor would make of it
-                self._member(f"{label}.{name}", place, holder, value, functools.partial(setattr, holder, name), in_nn)
+                store = functools.partial(setattr, holder, name)
+                self._member(f"{label}.{name}", place, holder, value, store, _package(holder) == "nn")
 
     def _is_read_unnamed(self, holder: Any, value: Any) -> bool:
         if _in_library(type(holder).__module__):  # its methods go unread, as those of a scaler or a sparse matrix
