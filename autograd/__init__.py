@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from autograd import ops as ops
 from autograd.check import gradcheck
 from autograd.custom import primitive
+from autograd.errors import JitError
 from autograd.graph import Block, no_grad
-from autograd.jit import JitError, jit
+from autograd.jit import jit
 from autograd.randomness import draw
 from autograd.recompute import checkpoint
 from autograd.tensor import Primitive, Tensor

@@ -17,6 +17,10 @@ RELEASED = (
 )
 
 
+class JitError(RuntimeError):
+    """The function does something that compiled code could not repeat exactly."""
+
+
 def leak(how: str, fix: str) -> TypeError:
     return TypeError(f"{how} would lose the gradient of a Tensor that needs one. {fix}")
 

@@ -348,3 +348,17 @@ def test_signatures_are_numpys():
         if names(ours, [P.POSITIONAL_OR_KEYWORD])[unnamed:] != positional or keywords:
             wrong.append(describe(theirs))
     assert wrong == []
+
+
+@pytest.mark.parametrize(
+    ("kinked", "smooth"),
+    [
+        (lambda x: np.abs(x) ** 2, lambda x: x * x),
+        (lambda x: np.square(np.linalg.norm(x, axis=1)), lambda x: np.sum(x * x, axis=1)),
+        (lambda x: np.linalg.norm(x[0]) ** 2, lambda x: x[0] @ x[0]),
+        (lambda x: np.std(x, axis=1, ddof=1) ** 2, lambda x: np.var(x, axis=1, ddof=1)),
+    ],
+)
+def test_the_square_of_a_kink_has_its_true_curvature(kinked, smooth):
+    x = np.array([[0.0, 0.0], [3.0, -4.0]])
+    np.testing.assert_allclose(hessian(kinked)(x), hessian(smooth)(x), atol=1e-14)

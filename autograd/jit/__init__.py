@@ -7,7 +7,28 @@
 `watch` and `entry` make sure that a program runs only where it equals the function.
 """
 
-from autograd.jit.compiled import jit
-from autograd.jit.program import JitError
+import functools
+from collections.abc import Callable
+from typing import Any
 
-__all__ = ["JitError", "jit"]
+
+def jit(f: Callable[..., Any] | None = None, *, backend: str = "numpy") -> Any:
+    """Compile `f`, a training step or any function of arrays, to straight-line code.
+
+    >>> import numpy as np
+    >>> from autograd import grad
+    >>> slope = jit(grad(lambda x: np.sum(np.sin(x))))
+    >>> slope(np.zeros(2))
+    array([1., 1.])
+    >>> "np.cos(x" in slope.source
+    True
+    """
+    if backend not in ("numpy", "numba"):
+        raise ValueError(f"backend must be 'numpy' or 'numba', not {backend!r}.")
+    if f is None:
+        return functools.partial(jit, backend=backend)
+    if not callable(f):
+        raise TypeError(f"jit takes a function, not a {type(f).__name__}. Write jit(step), without calling step.")
+    from autograd.jit.compiled import Compiled  # here, to keep importing quick
+
+    return Compiled(f, backend)

@@ -1,4 +1,4 @@
-"""`jit` itself: keep a few programs for a function, and make another when none fits the call."""
+"""What `jit` returns: it keeps a few programs for a function, and makes another when none fits the call."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from autograd.errors import JitError
 from autograd.graph import mode
 from autograd.jit.emit import Emitter
 from autograd.jit.entry import MISS, Entry
-from autograd.jit.program import JitError, Program, Result, Var
+from autograd.jit.program import Program, Result, Var
 from autograd.jit.simplify import fingerprint, simplify
 from autograd.jit.trace import InsideAGraph, is_array_argument, trace
 from autograd.jit.watch import Watch
@@ -31,25 +32,6 @@ CACHE_SIZE = 16
 PATIENCE = 32  # calls that fit no program. After so many, most such calls run eagerly: a trace costs far more
 
 _files = itertools.count(1)
-
-
-def jit(f: Callable[..., Any] | None = None, *, backend: str = "numpy") -> Any:
-    """Compile `f`, a training step or any function of arrays, to straight-line code.
-
-    >>> from autograd import grad
-    >>> slope = jit(grad(lambda x: np.sum(np.sin(x))))
-    >>> slope(np.zeros(2))
-    array([1., 1.])
-    >>> "np.cos(x" in slope.source
-    True
-    """
-    if backend not in ("numpy", "numba"):
-        raise ValueError(f"backend must be 'numpy' or 'numba', not {backend!r}.")
-    if f is None:
-        return functools.partial(jit, backend=backend)
-    if not callable(f):
-        raise TypeError(f"jit takes a function, not a {type(f).__name__}. Write jit(step), without calling step.")
-    return Compiled(f, backend)
 
 
 class Compiled:

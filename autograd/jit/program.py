@@ -17,10 +17,6 @@ _MODULES = [randomness, *filter(inspect.ismodule, vars(ops).values())]
 _BUILT_IN = {op for module in _MODULES for op in vars(module).values() if isinstance(op, Primitive)}
 
 
-class JitError(RuntimeError):
-    """The function does something that compiled code could not repeat exactly."""
-
-
 @dataclass(eq=False)
 class Var:
     """An array. Its `value` is the one it had while tracing, which gives its shape and layout."""

@@ -18,8 +18,9 @@ import numpy as np
 
 from autograd import errors, snapshots
 from autograd.backward import gradients
+from autograd.errors import JitError
 from autograd.graph import Node, mode, no_grad, switch
-from autograd.jit.program import Instruction, JitError, Program, Result, Var
+from autograd.jit.program import Instruction, Program, Result, Var
 from autograd.randomness import sample
 from autograd.tensor import Primitive, Tensor, as_gradient, hold, wrap
 from autograd.trees import leaves, rebuild, tree_map

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_dtype, refuse
-from autograd.tensor import Primitive, Rule, Tensor
+from autograd.tensor import Primitive, Rule, Tensor, wrap
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 
@@ -60,7 +61,7 @@ conjugate = ufunc(np.conjugate, lambda g, out, x: g)
 absolute = ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
 fabs = ufunc(np.fabs, *absolute.rules)
 reciprocal = ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
-square = ufunc(np.square, lambda g, out, x: g * 2 * x)
+_square = Primitive(np.square, lambda g, out, x: g * 2 * x)
 sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
 cbrt = ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
 
@@ -95,6 +96,27 @@ tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out * out))
 arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / _radius(x, 1))
 arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+
+
+# An op with a kink at 0 -> its square, written without the kink, or None.
+SMOOTH_SQUARES: dict[Any, Callable[..., Array]] = {absolute: _square, fabs: _square}
+
+
+@implements(np.square)
+def square(x: Array) -> Array:
+    result = _square(x)
+    if (
+        isinstance(result, Tensor)
+        and result.node
+        and x.node.op in SMOOTH_SQUARES
+        and x.node.parents
+        and np.count_nonzero(x == 0)
+    ):
+        # A slope of 0 at the kink would hide the curvature of norm(x) ** 2. This adds it, and nothing else.
+        operand = wrap(x.node.args[0], x.node.parents[0][1])
+        if (smooth := SMOOTH_SQUARES[x.node.op](operand, **x.node.kwargs)) is not None:
+            return result + np.where(x == 0, smooth, 0)
+    return result
 
 
 def _raised(x: Array, n: float) -> Array:

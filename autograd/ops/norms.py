@@ -9,7 +9,7 @@ import numpy as np
 from autograd.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of
-from autograd.ops.elementwise import divisor, is_moderate
+from autograd.ops.elementwise import SMOOTH_SQUARES, divisor, is_moderate
 from autograd.ops.reductions import restore_axes
 from autograd.ops.shapes import permuted, shaped
 from autograd.tensor import Primitive
@@ -44,6 +44,7 @@ def p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdi
 
 
 p_norm = Primitive(_p_norm, p_norm_gradient, name="norm", inline=True)
+SMOOTH_SQUARES[p_norm] = lambda x, p, **options: np.sum(x * x, **options) if p == 2 else None
 
 
 @implements(np.linalg.vector_norm)

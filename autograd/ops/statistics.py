@@ -11,6 +11,7 @@ import numpy as np
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_array, as_dtype, as_float, axes_of, refuse
+from autograd.ops.elementwise import SMOOTH_SQUARES
 from autograd.ops.norms import p_norm, p_norm_gradient
 from autograd.ops.reductions import count_where, restore_axes
 from autograd.ops.shapes import permuted, shaped
@@ -39,6 +40,7 @@ _var = Primitive(
     inline=True,
 )
 _std = Primitive(lambda x, **options: np.sqrt(_variance(x, **options)), _std_gradient, name="std", inline=True)
+SMOOTH_SQUARES[_std] = _var
 
 
 def _dispersion(root: bool) -> Callable[..., Array]:
