@@ -345,7 +345,7 @@ def test_signatures_are_numpys():
         unnamed, positional = len(names(theirs, [P.POSITIONAL_ONLY])), names(theirs, [P.POSITIONAL_OR_KEYWORD])
         positional = [name.replace("newshape", "shape") for name in positional]  # its name in NumPy 2.0
         keywords = set(names(theirs, [P.KEYWORD_ONLY])) - set(inspect.signature(ours).parameters)
-        if names(ours, [P.POSITIONAL_OR_KEYWORD])[unnamed:] != positional or keywords:
+        if names(ours, [P.POSITIONAL_OR_KEYWORD])[unnamed:][: len(positional)] != positional or keywords:
             wrong.append(describe(theirs))
     assert wrong == []
 

@@ -375,6 +375,7 @@ def test_a_gradient_flows_through_a_jit_function_or_is_refused():
         prediction.sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_debug_sees_inside():
     f = jit(lambda x: np.log(x).sum())
     f(Tensor([1.0]))

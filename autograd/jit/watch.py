@@ -82,7 +82,9 @@ def _in_library(name: str) -> bool:
     if str(name).partition(".")[0] in {*sys.stdlib_module_names, "autograd"}:
         return True
     namespace = getattr(sys.modules.get(name), "__dict__", {})
-    if not any(folder in str(namespace.get("__file__")) for folder in ("site-packages", "dist-packages")):
+    if name == "__main__" or not any(
+        folder in str(namespace.get("__file__")) for folder in ("site-packages", "dist-packages")
+    ):
         return False
     code = (x for x in list(namespace.values()) if issubclass(type(x), ModuleType | type | FunctionType))
     return not any(_package(base) in ("autograd", "nn") for x in code for base in _bases(x))

@@ -49,18 +49,26 @@ _sort = Primitive(np.sort, lambda g, out, x, axis, **options: _reordered(g, out,
 _partition = Primitive(np.partition, *_sort.rules, moves=True)
 
 
+def _direction(descending: Any) -> dict[str, bool]:
+    return {"descending": True} if descending else {}  # older versions of NumPy lack the option
+
+
 @implements(np.sort)
-def sort(a: Array, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None) -> Array:
+def sort(
+    a: Array, axis: Any = -1, kind: Any = None, order: None = None, *, stable: Any = None, descending: Any = None
+) -> Array:
     refuse(order=order)
     a, axis = along(a, axis)
-    return _sort(a, axis=axis, kind=kind, stable=stable)
+    return _sort(a, axis=axis, kind=kind, stable=stable, **_direction(descending))
 
 
 @implements(np.partition)
-def partition(a: Array, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> Array:
+def partition(
+    a: Array, kth: Any, axis: Any = -1, kind: Any = None, order: None = None, descending: Any = None
+) -> Array:
     refuse(order=order)
     a, axis = along(a, axis)
-    return _partition(a, kth=integers(kth), axis=axis, kind=kind)
+    return _partition(a, kth=integers(kth), axis=axis, **_direction(descending))  # there is only one kind
 
 
 def _kth_smallest(rows: np.ndarray, k: int) -> np.ndarray:
