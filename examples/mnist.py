@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import math
+import re
 import sys
 import time
 import zlib
@@ -28,12 +29,23 @@ def bundled_digits():
     return [(rows[:, :-1].reshape(-1, 28, 28), rows[:, -1]) for rows in np.split(table, [4000])]
 
 
-def read_idx(folder, stem, ndim):
+def find_idx(folder, stems, ndim):
+    """The nearest file of that name in or under `folder`. Data sets differ in their prefixes and their nesting."""
+    pattern, found = re.compile(rf"(?!\.)(.*)(?:{'|'.join(stems)})[-.]idx{ndim}-ubyte(\.gz)?"), {}
+    for path in sorted(folder.rglob("*-ubyte*")):
+        if path.is_file() and (match := pattern.fullmatch(path.name)):
+            found.setdefault((path.parent, match[1]), path)  # a file and its .gz count as one
+    if not found:
+        sys.exit(f"{folder} has no {stems[0]}-idx{ndim}-ubyte[.gz]. Point --data at a folder with the four IDX files.")
+    first, *others = sorted(found.values(), key=lambda path: len(path.parts))
+    if others and len(others[0].parts) == len(first.parts):
+        sys.exit(f"{folder} has both {first} and {others[0]}. Point --data at a folder with only one data set.")
+    return first
+
+
+def read_idx(folder, stems, ndim):
     """An IDX file is two zero bytes, a type (8 for bytes), the number of axes, each axis's size, and the values."""
-    names = [f"{stem}{joint}idx{ndim}-ubyte{suffix}" for joint in "-." for suffix in ("", ".gz")]
-    path = next((folder / name for name in names if (folder / name).is_file()), None)
-    if path is None:
-        sys.exit(f"{folder} has no {names[0]} or {names[1]}. Point --data at the folder with the four IDX files.")
+    path = find_idx(folder, stems, ndim)
     raw, start = path.read_bytes(), 4 + 4 * ndim
     try:
         raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
@@ -46,14 +58,19 @@ def read_idx(folder, stem, ndim):
 
 
 def idx_digits(folder):
-    parts = [
-        (read_idx(folder, f"{part}-images", 3), read_idx(folder, f"{part}-labels", 1)) for part in ("train", "t10k")
-    ]
-    for images, labels in parts:
-        if len(images) != len(labels) or not np.isin([0, 1], labels).all():
+    if not folder.is_dir():
+        sys.exit(f"{folder} is not a folder. Point --data at a folder with the four IDX files.")
+    parts = []
+    for names in (["train"], ["t10k", "test"]):
+        images = read_idx(folder, [f"{name}-images" for name in names], 3)
+        labels = read_idx(folder, [f"{name}-labels" for name in names], 1)
+        if len(images) != len(labels):
+            sys.exit(f"{folder}: {len(images)} images have {len(labels)} labels. Each needs one.")
+        if not np.isin([0, 1], labels).all():
             sys.exit(
-                f"{folder}: {len(images)} images have {len(labels)} labels. Each needs one, with 0 and 1 among them."
+                f"{folder}: the {names[0]} labels lack 0 or 1, which the lesson tells apart. Count classes from 0."
             )
+        parts.append((images, labels))
     return parts
 
 

@@ -1,5 +1,7 @@
 """Neural networks on `autograd`: layers, losses, optimisers, training and its diagnosis."""
 
+from typing import TYPE_CHECKING
+
 from nn.activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
 from nn.checkpoints import load, save
 from nn.diagnosis import Diagnosis, Finding, diagnose
@@ -71,3 +73,10 @@ __all__ = [
     "softmax",
     "softplus",
 ]
+
+if not TYPE_CHECKING:  # or a type checker would pass any name
+
+    def __getattr__(name: str) -> None:
+        losses = ", ".join(f"nn.{x}" for x in __all__ if x.endswith("loss") or "entropy" in x)
+        hint = f" Losses are functions of (prediction, target): {losses}." if name.lower().endswith("loss") else ""
+        raise AttributeError(f"nn has no {name!r}.{hint}")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from typing import Any
 
 import numpy as np
 
+from nn.layers import ACTIVATIONS
 from nn.module import Module, checked_state, is_setting
 from nn.optim import Optimizer
 
@@ -26,6 +28,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
     _check_arguments("save", path, model, optimizer)
     arrays = model.state_dict()
     description: dict[str, Any] = {"random": {name: rng.bit_generator.state for name, rng in model.named_generators()}}
+    description["activations"] = _activations(model)
     if optimizer is not None:
         arrays |= {OPTIMIZER + key: array for key, array in optimizer.state_dict().items()}
         description["optimizer"] = _describe(optimizer, model)
@@ -57,10 +60,15 @@ def load(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
     """Restore what `save` wrote into a model and an optimiser built as before. If it doesn't fit, nothing changes."""
     _check_arguments("load", path, model, optimizer)
     try:
-        arrays, states, described = _read(path)
+        arrays, states, described, activations = _read(path)
         tensors, generators = model.state_tensors(), dict(model.named_generators())
         weights = checked_state(tensors, {k: x for k, x in arrays.items() if not k.startswith(OPTIMIZER)})
         _check_generators(generators, states, exactly=optimizer is not None)
+        for name, ours in _activations(model).items():
+            if (saved := activations.get(name, ours)) != ours:
+                message = f"Layer {name} is {ours}, but these weights were saved with {saved}. Build it as before."
+                warnings.warn(message, stacklevel=2)
+                break
         if optimizer is not None:
             for key, array in weights.items():
                 if array.dtype != tensors[key].dtype:
@@ -86,8 +94,8 @@ def _check_arguments(name: str, path: Any, model: Any, optimizer: Any) -> None:
         raise IsADirectoryError(f"{os.fspath(path)} is a folder. Name a file, such as model.safetensors.")
 
 
-def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any], dict[str, Any] | None]:
-    """The arrays, the generators' states and the optimiser's description."""
+def _read(path: Path) -> tuple[dict[str, np.ndarray], Any, Any, Any]:
+    """The arrays, the generators' states, the optimiser's description and the activations."""
     import json
 
     import safetensors
@@ -97,7 +105,8 @@ def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any], dict[str, 
             metadata = file.metadata() or {}
             _check_version(metadata)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118, since it is no dict
-        return arrays, json.loads(metadata.get("random", "{}")), json.loads(metadata.get("optimizer", "null"))
+        random, activations = (json.loads(metadata.get(key, "{}")) for key in ("random", "activations"))
+        return arrays, random, json.loads(metadata.get("optimizer", "null")), activations
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise ValueError(f"It is truncated, damaged or not a safetensors file ({error}). Use another copy.") from None
 
@@ -111,6 +120,12 @@ def _check_version(metadata: dict[str, str]) -> None:
         raise ValueError(
             f"It has format version {version}, and this release reads version {VERSION}. Upgrade {FORMAT}."
         )
+
+
+def _activations(model: Module) -> dict[str, str]:
+    """They have no weights, so no shape would show that one has changed."""
+    names = {kind: name for name, (kind, _) in ACTIVATIONS.items()}
+    return {path: names[type(module)] for path, module in model.named_modules() if type(module) in names}
 
 
 def _describe(optimizer: Optimizer, model: Module) -> dict[str, Any]:

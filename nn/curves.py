@@ -43,8 +43,7 @@ def _instability(history: History, seen: Inspection) -> str | None:
             f"which is worse than the {seen.guess:.4g} of a constant guess."
         )
     # With mini-batches the damage is done within the first epoch. It shows in the biases, which start near zero.
-    biases = [layer.node.args[2] for layer in seen.hidden if layer.node.op.name in ("linear", "conv2d")]
-    spread = max(map(np.std, biases), default=0)
+    spread = max((np.std(layer.bias()) for layer in seen.hidden), default=0)
     if spread > 2 and loss[0] > 1.2 * seen.guess > 0 and np.ptp(loss) > 0.02 * loss[0]:
         return (
             f"The first epoch's loss of {loss[0]:.4g} was worse than a constant guess ({seen.guess:.4g}), "

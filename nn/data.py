@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import numbers
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,6 +50,9 @@ def dtype_of(model: Module) -> np.dtype[Any]:
 def as_rows(model: Module, X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
     """Finite arrays of one length, in the model's dtype. Labels, and inputs used as indices, stay integers."""
     dtype = dtype_of(model)
+    if _are_misaligned(X, y):
+        message = f"{names[0]} and {names[1]} have the same index in different orders, but rows pair up by position."
+        warnings.warn(f"{message} Use y.loc[X.index], or y.to_numpy() if the order is right.", stacklevel=3)
     X, y = _numbers(X, names[0], dtype), _numbers(y, names[1], dtype)
     if len(X) != len(y):
         raise ValueError(
@@ -55,6 +60,24 @@ def as_rows(model: Module, X: Any, y: Any, names: tuple[str, str] = ("X", "y")) 
             f"{min(len(X), len(y))} has no partner. Give one sample a row, and each its target."
         )
     return X if X.dtype == dtype or _are_indices(model, X[:2].astype(dtype)) else X.astype(dtype), y
+
+
+def _are_misaligned(X: Any, y: Any) -> bool:
+    """An index that counts from 0 proves nothing: a Series made from an array gets one whatever its order."""
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or X.index.equals(y.index):
+        return False
+    labels = list(X.index), list(y.index)
+    return len(X) == len(y) and set(labels[0]) == set(labels[1]) and list(range(len(X))) not in labels
+
+
+def check_columns(training: Any, held_out: Any, name: str) -> None:
+    if hasattr(training, "columns") and hasattr(held_out, "columns"):
+        for ours, theirs in zip(training.columns, held_out.columns, strict=False):  # another width is refused later
+            if str(ours) != str(theirs):
+                raise ValueError(
+                    f"validation {name} has column {theirs!r} where {name} has {ours!r}, and columns are read by "
+                    f"position. Use {name}_val[{name}.columns]."
+                )
 
 
 def _are_indices(model: Module, floats: np.ndarray) -> bool:
@@ -82,12 +105,8 @@ def _numbers(data: Any, name: str, dtype: np.dtype[Any]) -> np.ndarray:
         what = f"is empty, with shape {array.shape}" if array.ndim else f"is a {type(data).__name__}"
         raise ValueError(f"{name} {what}. Give a dense array, a list or a data frame, with one sample a row.")
     if array.dtype.kind not in "fiub":
-        array = np.array(data, object) if array.dtype.kind == "U" else array  # or one word makes text of every number
-        for place, value in np.ndenumerate(array):
-            if not isinstance(value, (int, float, np.integer, np.floating, np.bool_)) or array.dtype.kind == "m":
-                fix = "Fill in missing values, and number the categories with np.unique(..., return_inverse=True)."
-                raise ValueError(f"{name}: {_where(data, place)} has {value!r}, which is not a real number. {fix}")
-        array = np.array(array.tolist())
+        # As objects, or one word would make text of every number.
+        array = _unboxed(np.array(data, object) if array.dtype.kind == "U" else array, data, name)
     if array.dtype.kind != "f":
         return np.ascontiguousarray(array)
     with np.errstate(over="ignore"):
@@ -102,11 +121,35 @@ def _numbers(data: Any, name: str, dtype: np.dtype[Any]) -> np.ndarray:
     return cast
 
 
+def _unboxed(array: np.ndarray, data: Any, name: str) -> np.ndarray:
+    """The numbers in an array of objects, which is what a frame of mixed columns gives."""
+    from decimal import Decimal
+
+    kinds, reals = set(map(type, array.flat)), (numbers.Real, np.bool_, Decimal)
+    if bad := {kind for kind in kinds if not issubclass(kind, reals) or kind is np.timedelta64}:
+        place, value = next((place, value) for place, value in np.ndenumerate(array) if type(value) in bad)
+        raise ValueError(f"{name}: {_where(data, place)} has {value!r}, which is not a real number. {_cure(value)}")
+    are_whole = all(issubclass(kind, (numbers.Integral, np.bool_)) for kind in kinds)
+    return np.array(array.tolist()) if are_whole else array.astype(float)
+
+
+def _cure(value: Any) -> str:
+    if isinstance(value, (np.ndarray, list, tuple)):
+        return "Join a column of arrays into one with np.stack(column)."
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", value):
+        return "It is text: convert it with .astype(float)."
+    if isinstance(value, (np.datetime64, np.timedelta64)) or hasattr(value, "isoformat") or hasattr(value, "days"):
+        return "Turn dates and durations into numbers, such as days since the first."
+    return "Fill in missing values, and number the categories with np.unique(..., return_inverse=True)."
+
+
 def _where(data: Any, place: tuple[Any, ...]) -> str:
+    row = f"row {place[0]}"
+    if hasattr(data, "iloc") and (label := str(data.index[place[0]])) != str(place[0]):
+        row += f" (index {label})"
     if len(place) != 2:
-        return f"row {place[0]}"
-    column = data.columns[place[1]] if hasattr(data, "columns") else place[1]
-    return f"row {place[0]}, column {column},"
+        return row
+    return f"{row}, column {data.columns[place[1]] if hasattr(data, 'columns') else place[1]},"
 
 
 def check_labels(model: Module, loss: Loss, X: np.ndarray, y: np.ndarray, batch_size: int, name: str) -> None:

@@ -50,7 +50,7 @@ def diagnose(model: Module, X: Any, y: Any, *, loss: Loss, history: History | No
 
 def _findings(seen: Inspection, history: History) -> Iterator[Finding]:
     """Causes come before their effects: large inputs make a rate too high, and that kills or saturates units."""
-    yield from symptoms.broadcast_target(seen)
+    yield from symptoms.broadcast_target(seen.output, seen.y, seen.value)
     yield from symptoms.symmetric_weights(seen)
     yield from symptoms.unscaled_inputs(seen)
     yield from curves.rate_too_high(history, seen)

@@ -35,6 +35,10 @@ class Layer:
     sources: set[Layer]  # the layers that feed it, with no other between
     gradient: Any = None  # at its output, when the last layers send back random numbers of size 1
 
+    def bias(self) -> Any:
+        """The bias, if the same op adds it, and otherwise 0."""
+        return self.node.args[2] if self.node.op.name in ("linear", "conv2d") else 0
+
     def axes(self) -> tuple[int, int, int]:
         """Where the input has its features, and where the weights and the output have their units."""
         if self.node.op.name == "conv2d":
@@ -59,15 +63,15 @@ class Inspection:
             rows = _sample(X)
             check_labels(model, loss, X, y, len(rows), "data")
             self.y = y[rows]
-            self.output, value = _record(model, X[rows], self.y, loss)
+            self.output, self.value = _record(model, X[rows], self.y, loss)
             self.weight_names = {p.node: path for path, p in model.named_parameters() if p.node}
             self.paths = {id(module): path for path, module in model.named_modules()}
             self.is_part_frozen = len(self.weight_names) < len(model.parameters())
             self.guess = _blind_guess(self.output, self.y, loss)
-        self.loss: float = value.item()
+        self.loss: float = self.value.item()
         # What looks like a fault in a network that does its job, such as saturation in a trained XOR, is not one.
         self.has_learned = 0 <= self.loss < 0.6 * self.guess
-        self.nodes = _steps(value.node)
+        self.nodes = steps(self.value.node)
         self.model_nodes = [node for node in self.nodes if self.module(node) is not None]
         self.layers: list[Layer] = []
         self.feeding: dict[Node, set[Layer]] = {}  # the nearest layers at or behind each node
@@ -183,7 +187,7 @@ def _record(model: Module, X: np.ndarray, y: np.ndarray, loss: Loss) -> tuple[An
         return 0.0
 
     autograd.vjp(run)  # a transform records even under no_grad
-    if not isinstance(value, Tensor) or not value.node or not value.node.op:
+    if not isinstance(value, Tensor) or not value.is_computed():
         raise ValueError(
             "The loss depends on no parameter, so nothing can learn. Check that some parameter is not frozen, "
             "and that neither the model nor the loss goes through .data, .numpy() or .detach()."
@@ -204,11 +208,11 @@ def _blind_guess(output: Any, y: np.ndarray, loss: Loss) -> float:
     return min(filter(math.isfinite, losses), default=math.nan)
 
 
-def _steps(root: Node) -> list[Node]:
-    """The ops behind `root`, in the order in which they ran."""
+def steps(root: Node, since: int = -1) -> list[Node]:
+    """The ops behind `root` that ran after the time `since`, in order."""
     found, stack = {root}, [root]
     while stack:
-        new = {parent for _, parent in stack.pop().parents if parent.op} - found
+        new = {parent for _, parent in stack.pop().parents if parent.op and parent.time > since} - found
         found |= new
         stack += new
     return sorted(found, key=lambda node: node.time)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 from autograd import Primitive, Tensor
 from nn.activations import Array, counting, floats, log_softmax, sigmoid
+
+_ORDER = "The arguments look swapped: the order is (prediction, target)."
 
 
 def _matching(name: str, prediction: Array, target: Array) -> tuple[Array, Array]:
     prediction, target = floats(prediction), floats(target)
     if prediction.shape != target.shape:
         rows = ", ".join(map(str, (-1, *prediction.shape[1:]))) if prediction.shape else "()"
-        fix = f"Use target.reshape({rows})" if prediction.size == target.size else "Give each output a target"
+        reshape = f"Use np.asarray(target).reshape({rows})"  # a pandas column has no reshape of its own
+        fix = reshape if prediction.size == target.size else "Give each output a target"
         raise ValueError(
             f"{name}: the prediction has shape {prediction.shape} and the target {target.shape}. They must "
             f"match, since broadcasting would compare every prediction with every target. {fix}."
@@ -31,10 +36,14 @@ def _refuse_first(bad: Array, values: Array, message: str) -> ValueError:
     return ValueError(message.format(f"row {place[0]} has {np.atleast_1d(_numbers(values))[place]}"))
 
 
-def _check_probabilities(x: Array, message: str, allow_nan: bool = False) -> None:
-    bad = (x < 0) | (x > 1) if allow_nan else ~((x >= 0) & (x <= 1))
+def _is_learned(x: Array) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad
+
+
+def _check_probabilities(x: Array, message: str, is_target: bool = True) -> None:
+    bad = ~((x >= 0) & (x <= 1)) if is_target else (x < 0) | (x > 1)  # a NaN prediction gives a NaN loss
     if np.count_nonzero(bad):
-        raise _refuse_first(bad, x, message)
+        raise _refuse_first(bad, x, f"{message} {_ORDER}" if is_target and _is_learned(x) else message)
 
 
 def _mean(x: Array) -> Array:
@@ -91,14 +100,19 @@ _bce_with_logits = Primitive(
     inline=True,
 )
 _BAD_TARGET = ": targets must lie between 0 and 1, but {}. Label the classes 0 and 1; for more, use cross_entropy."
+_BAD_PREDICTION = (
+    "binary_cross_entropy: predictions must be probabilities, but {}. "
+    "End the model with a sigmoid, or use binary_cross_entropy_with_logits."
+)
 
 
 def binary_cross_entropy(prediction: Array, target: Array) -> Array:
     """For probabilities. Where the model can leave its sigmoid out, prefer the version with logits."""
     p, y = _matching(_bce.name, prediction, target)
-    fix = "End the model with a sigmoid, or use binary_cross_entropy_with_logits."
-    _check_probabilities(p, _bce.name + ": predictions must be probabilities, but {}. " + fix, allow_nan=True)
+    _check_probabilities(p, _BAD_PREDICTION, is_target=False)
     _check_probabilities(y, _bce.name + _BAD_TARGET)
+    if isinstance(y, Tensor) and y.requires_grad and not _is_learned(p) and not np.count_nonzero(p * (1 - p)):
+        warnings.warn(f"{_bce.name}: every prediction is 0 or 1, and only the target learns. {_ORDER}", stacklevel=2)
     return _bce(p, y)
 
 
@@ -130,18 +144,17 @@ def cross_entropy(prediction: Array, target: Array) -> Array:
     labels = target if isinstance(target, (Tensor, np.ndarray)) else np.asarray(target)
     shape = logits.shape
     if not shape or shape[-1] < 2 or 0 in shape:
-        raise ValueError(
-            f"cross_entropy needs a logit for each class, shaped (rows, classes), not {shape}. "
-            "For a single output, use binary_cross_entropy_with_logits."
-        )
+        fix = _ORDER if _is_learned(labels) else "For a single output, use binary_cross_entropy_with_logits."
+        raise ValueError(f"cross_entropy needs a logit for each class, shaped (rows, classes), not {shape}. {fix}")
     if labels.dtype.kind not in "iubf":
         raise TypeError("cross_entropy: labels must be class numbers. np.unique(y, return_inverse=True) makes them.")
     if labels.shape == shape:
         return _soft_cross_entropy(*_matching("cross_entropy", logits, labels))
     if labels.shape != shape[:-1]:
+        is_swapped = labels.shape[:-1] == shape and labels.shape[-1] > 1
+        fix = _ORDER if is_swapped else "Give one class number a row; np.ravel(target) makes that of a column."
         raise ValueError(
-            f"cross_entropy: logits of shape {shape} need labels of shape {shape[:-1]}, not {labels.shape}. "
-            "Give one class number a row; a column of them becomes that with target.ravel()."
+            f"cross_entropy: logits of shape {shape} need labels of shape {shape[:-1]}, not {labels.shape}. {fix}"
         )
     one_hot = labels[..., None] == counting(shape[-1])
     if np.count_nonzero(one_hot) != labels.size:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -26,10 +27,22 @@ class Parameter(Tensor):
         super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype=dtype, name=name)
 
 
+class _Elsewhere:
+    """A method that other libraries' models have. Unlike `__getattr__`, this slows no other attribute."""
+
+    def __init__(self, advice: str) -> None:
+        self.advice = advice
+
+    def __get__(self, module: Any, kind: type) -> None:
+        raise AttributeError(f"{kind.__name__} has no such method. {self.advice}")
+
+
 class Module(Block):
     """A layer or a network. Assign its parameters and layers as attributes, and define `forward`."""
 
     training = True
+    fit: Any = _Elsewhere("To train it, call nn.fit(model, X, y, ...).")
+    predict: Any = _Elsewhere("To predict, call the model itself: model(X).")
 
     def named_attributes(self) -> dict[str, Any]:
         """Where to look for members, under the names that their paths take."""
@@ -89,6 +102,8 @@ def load_state(tensors: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
 
 def checked_state(tensors: Mapping[str, Tensor], state: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """`state` as arrays that fit `tensors`, or an error that lists all that does not."""
+    if isinstance(state, (str, os.PathLike)):
+        raise TypeError("load_state_dict takes a dict of arrays. For a file, use nn.load(path, model).")
     missing, unexpected = [key for key in tensors if key not in state], [key for key in state if key not in tensors]
     problems = [f"{key} {tensors[key].shape} is missing" for key in missing]
     problems += [f"{key} {np.shape(state[key])} is unexpected" for key in unexpected]
@@ -104,7 +119,7 @@ def checked_state(tensors: Mapping[str, Tensor], state: Mapping[str, Any]) -> di
 
 
 def _is_parameter(x: Any) -> bool:
-    return isinstance(x, Parameter) or (isinstance(x, Tensor) and x.node is not None and x.node.op is None)
+    return isinstance(x, Parameter) or (isinstance(x, Tensor) and x.requires_grad and not x.is_computed())
 
 
 def _held(holder: Mapping[Any, Any], prefix: str, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:

@@ -19,15 +19,18 @@ def distinct(params: Iterable[Tensor]) -> list[Tensor]:
         raise TypeError("Pass the parameters themselves: model.parameters(), with the brackets.")
     unique = list({id(p): p for p in ([params] if isinstance(params, Tensor) else params)}.values())
     for p in unique:
-        if not isinstance(p, Tensor) or (p.node and p.node.op):
+        if not isinstance(p, Tensor) or p.is_computed():
+            computed = " computed from one: scale the array before wrapping it"
             raise TypeError(
                 f"A parameter must be an nn.Parameter or a Tensor(..., requires_grad=True), not a {type(p).__name__}"
-                f"{' computed from one: scale the array before wrapping it' if isinstance(p, Tensor) else ''}."
+                f"{computed if isinstance(p, Tensor) else '. Use model.parameters()'}."
             )
     return unique
 
 
 def _check_range(name: str, value: float, below: float = math.inf) -> float:
+    if isinstance(value, str) or value is None:
+        raise TypeError(f"{name} must be a number, not {value!r}.")
     if not 0 <= value < below:
         raise ValueError(f"{name} must be at least 0 and below {below}, not {value}.")
     return float(value)
@@ -48,7 +51,7 @@ class Optimizer:
 
     @lr.setter
     def lr(self, lr: float) -> None:
-        if not 0 <= lr < math.inf:
+        if isinstance(lr, str) or not 0 <= lr < math.inf:
             _check_range("lr", lr)
         self._lr.data = lr
 
@@ -127,6 +130,8 @@ class Adam(Optimizer):
         weight_decay: float = 0,
     ) -> None:
         super().__init__(params, lr)
+        if any(p.dtype == np.float16 for p in self.params):
+            raise TypeError("In float16, Adam's eps rounds to 0 and the weights become NaN. Use np.float32, or nn.SGD.")
         self.betas = _check_range("betas[0]", betas[0], 1), _check_range("betas[1]", betas[1], 1)
         self.eps = _check_range("eps", eps)
         self.weight_decay = _check_range("weight_decay", weight_decay)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nn.inspection import PRODUCTS, Inspection, Layer, Node, by_unit
+from autograd import Tensor
+from nn.inspection import PRODUCTS, Inspection, Layer, Node, by_unit, steps
 from nn.layers import Dropout
 from nn.normalisation import BatchNorm, LayerNorm
 
@@ -27,18 +29,21 @@ class Finding:
         return f"{self.code}{place}\n{self.evidence}\nCure: {self.cure}"
 
 
-def broadcast_target(seen: Inspection) -> Iterator[Finding]:
+def broadcast_target(output: Any, y: np.ndarray, loss: Tensor) -> Iterator[Finding]:
     """The losses of `nn` refuse this themselves, but a hand-written one does not."""
-    shape, y = getattr(seen.output, "shape", None), seen.y
-    for node in set(seen.nodes).difference(seen.model_nodes):
-        shapes = {np.shape(arg) for arg in node.args} if node.op.elementwise else ()
-        if shapes == {shape, y.shape} and node.out.size > y.size == seen.output.size:
+    if not (isinstance(output, Tensor) and output.node and loss.is_computed()):
+        return
+    shape = output.shape
+    for node in steps(loss.node, since=output.node.time):
+        # With two parents, predictions meet each other, as in a ranking loss.
+        shapes = {np.shape(arg) for arg in node.args} if node.op.elementwise and len(node.parents) == 1 else ()
+        if shapes == {shape, y.shape} and node.out.size > y.size == output.size:
             yield Finding(
                 "broadcast-target",
                 None,
                 f"Predictions of shape {shape} meet targets of shape {y.shape}, so the loss compares every "
                 "prediction with every target. The best it can learn is their mean.",
-                f"Give the targets the predictions' shape, with y.reshape{(-1, *seen.output.shape[1:])}.",
+                f"Give the targets the predictions' shape, with np.asarray(y).reshape{(-1, *shape[1:])}.",
             )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 import threading
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor, jit
-from nn.data import Loss, as_rows, check_labels, dtype_of, evaluating, in_mode
+from nn.data import Loss, as_rows, check_columns, check_labels, dtype_of, evaluating, in_mode
 from nn.history import History
 from nn.layers import Seed, check_sizes
 from nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
@@ -21,8 +22,10 @@ from nn.module import Module
 from nn.normalisation import BatchNorm
 from nn.optim import Optimizer
 from nn.rewind import Diverged, Rewinder
+from nn.symptoms import broadcast_target
 
 CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
+BUILT_IN = ((cross_entropy, "softmax"), (binary_cross_entropy_with_logits, "sigmoid"))  # what a loss applies itself
 WORTH_COMPILING = 400  # steps
 
 
@@ -46,6 +49,9 @@ def fit(
     On Ctrl-C, or a loss that is not finite, it keeps the last good weights and sets `history.stopped`.
     """
     _check_arguments(model, loss, optimizer, epochs, batch_size, validation)
+    if validation is not None:
+        check_columns(X, validation[0], "X")
+        check_columns(y, validation[1], "y")
     X, y = as_rows(model, X, y)
     if loss in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
         check_labels(model, loss, X, y, batch_size or len(X), "training data")
@@ -53,7 +59,7 @@ def fit(
         validation = as_rows(model, *validation, names=("validation X", "validation y"))
         check_labels(model, loss, *validation, batch_size or len(X), "validation data")
 
-    def step(x: Any, y: Any) -> Tensor:
+    def step(x: Any, y: Any, loss: Loss = loss) -> Tensor:
         optimizer.zero_grad()
         value = loss(model(x), y)
         value.backward()
@@ -61,10 +67,14 @@ def fit(
         return value
 
     spans = _spans(model, len(X), batch_size)
-    run = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
+    usual = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
+    run: Callable[[Any, Any], Tensor] = functools.partial(step, loss=functools.partial(_checked, loss))
 
     def step_on(rows: np.ndarray | None) -> float:
-        return (run(X, y) if rows is None else run(X.take(rows, 0), y.take(rows, 0))).item()
+        nonlocal run
+        value = run(X, y) if rows is None else run(X.take(rows, 0), y.take(rows, 0))
+        run = usual  # only the first step is checked
+        return value.item()
 
     def score(X: np.ndarray, y: np.ndarray) -> float:
         with evaluating(model):
@@ -121,11 +131,30 @@ def _check_arguments(model: Any, loss: Any, optimizer: Any, epochs: Any, batch_s
         raise TypeError(f"optimizer must be an nn.Optimizer, such as nn.Adam(model.parameters()), not {optimizer!r}.")
     if set(model.parameters()).isdisjoint(optimizer.params):
         raise ValueError("The optimizer holds none of this model's parameters. Build it from model.parameters().")
+    if not any(p.requires_grad for p in optimizer.params):
+        raise ValueError("Every parameter that the optimizer holds is frozen. Set requires_grad = True on some.")
     check_sizes("fit", least=0, epochs=epochs)
     if batch_size is not None:
         check_sizes("fit", batch_size=batch_size)
     if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
+
+
+def _checked(loss: Loss, output: Any, y: np.ndarray) -> Tensor:
+    """The loss, with a warning of any slip with which training would run, and learn badly."""
+    value = loss(output, y)
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"The loss returned a {type(value).__name__}, not a Tensor. Return the loss, and leave .data, .numpy() "
+            "and .item() out of it and out of the model."
+        )
+    last = output.node.op.name if isinstance(output, Tensor) and output.node and output.node.op else None
+    slips = [f"{found.evidence} {found.cure}" for found in broadcast_target(output, y, value)]
+    if (loss, last) in BUILT_IN:
+        slips = [f"The model ends in a {last}, which the loss applies itself. Leave it out: in an MLP, output=None."]
+    if slips:
+        warnings.warn(slips[0], stacklevel=6)  # fit's caller
+    return value
 
 
 def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:
