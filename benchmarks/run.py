@@ -55,7 +55,8 @@ def machine(hips):
     packages.append(
         "HIPS Autograd " + output(hips, "-c", "import importlib.metadata as m; print(m.version('autograd'))").strip()
     )
-    return f"{processor[0]}, {os.cpu_count()} cores; {', '.join(blas)}; Python {platform.python_version()}, {', '.join(packages)}."
+    software = ", ".join([*blas, f"Python {platform.python_version()}", *packages])
+    return f"{processor[0]}, {os.cpu_count()} cores; {software}."
 
 
 def main():

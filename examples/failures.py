@@ -38,7 +38,7 @@ def check_a_wrong_rule():
 
 
 def main():
-    warnings.filterwarnings("ignore", "Stopped in epoch")  # the diagnosis says it too
+    warnings.filterwarnings("ignore", "Stopped in epoch|Predictions of shape")  # the diagnosis says these too
     rng = np.random.default_rng(0)
     show("Nothing wrong", xor_network(), epochs=1000)
 

@@ -84,9 +84,11 @@ class Linear(Module):
         x = as_input(x, self.weight)
         shape, (fan_in, fan_out) = x.shape, self.weight.shape
         if not shape or shape[-1] != fan_in:
+            fix = f"Give one sample a row, as with x.reshape(-1, {fan_in}), or change the layer's fan_in."
+            if len(shape) == 2:
+                fix = f"With one sample a row, fan_in must be {shape[1]}, the width of what comes before."
             raise ValueError(
-                f"Linear({fan_in}, {fan_out}) needs an input of shape (rows, {fan_in}), not {shape}. "
-                f"Give one sample a row, as with x.reshape(-1, {fan_in}), or change the layer's fan_in."
+                f"Linear({fan_in}, {fan_out}) needs an input of shape (rows, {fan_in}), not {shape}. {fix}"
             )
         if self.bias is None:
             return x @ self.weight
@@ -141,41 +143,54 @@ class Flatten(Module):
         return x.reshape(x.shape[0], math.prod(x.shape[1:]))
 
 
-class Tanh(Module):
+class Activation(Module):
+    """A function as a layer."""
+
+    def __init__(self, *mistaken: Any) -> None:
+        if mistaken:
+            name = type(self).__name__
+            raise TypeError(f"{name} is a layer: make it first, then call it, as in nn.{name}()(x).")
+
+
+class Tanh(Activation):
     def forward(self, x: Array) -> Array:
         return np.tanh(x)
 
 
-class Sigmoid(Module):
+class Sigmoid(Activation):
     def forward(self, x: Array) -> Array:
         return sigmoid(x)
 
 
-class ReLU(Module):
+class ReLU(Activation):
     def forward(self, x: Array) -> Array:
         return relu(x)
 
 
-class LeakyReLU(Module):
+class LeakyReLU(Activation):
     def __init__(self, negative_slope: float = 0.01) -> None:
+        if np.ndim(negative_slope):
+            super().__init__(negative_slope)
         self.negative_slope = negative_slope
 
     def forward(self, x: Array) -> Array:
         return leaky_relu(x, self.negative_slope)
 
 
-class GELU(Module):
+class GELU(Activation):
     def forward(self, x: Array) -> Array:
         return gelu(x)
 
 
-class Softplus(Module):
+class Softplus(Activation):
     def forward(self, x: Array) -> Array:
         return softplus(x)
 
 
-class Softmax(Module):
-    def __init__(self, axis: int = -1) -> None:
+class Softmax(Activation):
+    def __init__(self, axis: Any = -1) -> None:
+        if hasattr(axis, "shape") and axis.shape:
+            super().__init__(axis)
         self.axis = axis
 
     def forward(self, x: Array) -> Array:
@@ -189,7 +204,8 @@ class Sequential(Module):
         for layer in layers:
             if isinstance(layer, type) or not callable(layer):
                 raise TypeError(
-                    f"Sequential takes layers one by one, as in Sequential(Linear(2, 8), Tanh()): got {layer!r}."
+                    "Sequential takes layers one by one, as in Sequential(Linear(2, 8), Tanh()) or "
+                    f"Sequential(*layers): got {layer!r}."
                 )
         self.layers = list(layers)
 
@@ -241,7 +257,9 @@ class MLP(Sequential):
         check_sizes("MLP", 1, **{f"sizes[{i}]": size for i, size in enumerate(sizes)})
         for name in (activation, output):
             if name is not None and name not in ACTIVATIONS:
-                raise ValueError(f"Unknown activation {name!r}. Choose from {list(ACTIVATIONS)}, or use Sequential.")
+                raise ValueError(
+                    f"Unknown activation {name!r}. Choose from {list(ACTIVATIONS)} or None, or use Sequential."
+                )
         rng = np.random.default_rng(rng)
         layers: list[Module] = []
         after = [*[activation] * (len(sizes) - 2), output]

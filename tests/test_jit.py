@@ -600,3 +600,8 @@ def test_methods_pickling_and_letting_go():
         assert trainer.model[0].weight.owns_value()  # or eager steps would pay for snapshots
     finally:
         gc.enable()
+
+
+def test_a_generic_alias_may_be_named():
+    vector = list[float]
+    assert jit(lambda x: x * len(vector([1.0, 2.0])))(np.ones(1)) == 2

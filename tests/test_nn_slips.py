@@ -172,3 +172,19 @@ def test_bad_idx_folders_are_told_apart(idx_digits, tmp_path, layouts, labels, m
         write_idx(tmp_path / "data", layout, labels)
     with pytest.raises(SystemExit, match=message):
         idx_digits(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("slip", "fix"),
+    [
+        (lambda: nn.ReLU(np.ones(3)), r"nn.ReLU\(\)\(x\)"),
+        (lambda: nn.LeakyReLU(np.ones(3)), r"nn.LeakyReLU\(\)\(x\)"),
+        (lambda: nn.Softmax(np.ones(3)), r"nn.Softmax\(\)\(x\)"),
+        (lambda: nn.Linear(4, 1)(np.ones((4, 3))), "fan_in must be 3"),
+        (lambda: nn.Sequential([nn.Tanh()]), r"Sequential\(\*layers\)"),
+        (lambda: nn.MLP([2, 1], output="linear"), "or None"),
+    ],
+)
+def test_a_slip_with_a_layer_is_met_with_its_fix(slip, fix):
+    with pytest.raises((TypeError, ValueError), match=fix):
+        slip()

@@ -14,7 +14,7 @@ from autograd.jit.memory import Memory
 from autograd.jit.program import Instruction, Program, Var
 
 REDUCTIONS = {"sum": "np.add.reduce", "max": "np.maximum.reduce", "min": "np.minimum.reduce"}
-_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
+_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "not_equal": "!="}
 _NUMBER_NAMES = {0: "zero", 1: "one", 2: "two", 0.5: "half", -1: "minus_one"}
 _RESERVED = "np step numba kernel pointer scratch gemm constants range float int bool slice abs".split()
 
@@ -74,12 +74,13 @@ class Emitter:
 
     def fills(self, step: Instruction) -> bool:
         """Whether the instruction can write its result into a given array."""
+        if not getattr(step.out and step.out.value, "shape", ()):
+            return False  # operators on a scalar cost a fifth of what they do on a 0-d array
         if step.kind == "dot":
             return step.out.dtype.kind == "f"
         if step.kind == "concatenate":
             return all(x.dtype == step.out.dtype for x in step.reads)
-        # A ufunc's call costs ten times what an operator does on scalars.
-        return (step.is_ufunc and not _is_scalar_arithmetic(step)) or step.kind in (*REDUCTIONS, "matmul")
+        return step.is_ufunc or step.kind in (*REDUCTIONS, "matmul")
 
     def emit_all(self) -> None:
         for step in self.program.instructions:
@@ -173,9 +174,8 @@ class Emitter:
         call = _call(function, *args, *keywords, *out)
         if kind == "count_nonzero" and not step.out.shape:
             return f"np.intp({call})"
-        return (
-            call if step.op.rules or self.fills(step) or not hasattr(step.out.value, "shape") else f"np.asarray({call})"
-        )
+        may_be_a_number = not (step.op.rules or step.is_ufunc) and hasattr(step.out.value, "shape")
+        return f"np.asarray({call})" if may_be_a_number else call
 
     def typed_operands(self, step: Instruction) -> list[Any]:
         """A ufunc's operands, with each Python number as a 0-d array, which is quicker to pass."""
@@ -213,7 +213,7 @@ class Emitter:
             return self.names[var]
         number = _only_number(var.value) if var.source == "constant" else None
         if number is not None:
-            var.name, var.gradient_of = _NUMBER_NAMES.get(number, "c#"), None
+            var.name, var.gradient_of = "ones" if var.shape and number == 1 else _NUMBER_NAMES.get(number, "c#"), None
         name = self.declared[var] = self.names[var]
         if number is not None:
             self.setup.append(f"{name} = np.full({var.shape}, {self.spell(number)}, {self.spell(var.dtype)})")
@@ -257,7 +257,9 @@ class Emitter:
 
 
 def _is_scalar_arithmetic(step: Instruction) -> bool:
-    return step.kind in _OPERATORS and not step.out.shape and all(x.dtype.kind == "f" for x in step.reads)
+    if step.kind not in _OPERATORS or step.out.shape:
+        return False
+    return step.kind == "not_equal" or all(x.dtype.kind == "f" for x in step.reads)
 
 
 def _only_number(x: np.ndarray) -> Any:

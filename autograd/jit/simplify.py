@@ -36,7 +36,7 @@ def simplify(program: Program) -> None:
         if step.out and same[step.out].source == "computed":
             twin = same[step.out]
             twin.gradient_of = twin.gradient_of or (None if twin.name else step.out.gradient_of)
-            twin.name = twin.name or step.out.name
+            twin.name = twin.name or step.out.name.removeprefix(f"{step.kind}#")
 
     program.writes = {target: earliest(new) for target, new in program.writes.items() if earliest(new) is not target}
     program.new_grads = [(tensor, earliest(var)) for tensor, var in program.new_grads]

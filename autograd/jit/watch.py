@@ -215,7 +215,7 @@ class Watch:
         elif _package(type(x)) not in ("autograd", "numpy", "builtins"):
             self._objects.append((label, x))
             self._queue.append((label, type(x)))
-            if hasattr(x, "__dict__"):
+            if type(getattr(x, "__dict__", None)) is dict:
                 self.facts.append(Fact(label, "len({0}) == {1}", vars(x), len(vars(x)), self._refill(vars(x))))
 
     def _array(self, label: str, x: Any, array: np.ndarray) -> None:
