@@ -26,7 +26,7 @@ def sweep(
 ) -> tuple[dict[Node, Array], bool]:
     """Send `seeds` back through the graph, or through its nodes that are in `between`.
 
-    Returns the gradients of the `wanted` nodes (by default, of those whose Tensor is still held),
+    Returns the gradients of the leaves and of the `wanted` nodes (by default, those whose Tensor is held),
     and whether tracking `usage` could have changed them. With `lift`, which makes a Tensor of a
     value and its node, the rules run on Tensors and so are recorded themselves. `observe` is told
     of each edge: the node, the argument's position, and the gradient coming in, as the rule gave
@@ -83,14 +83,16 @@ def sweep(
             if observe:
                 observe(node, i, g, local, sent)
             is_first = parent not in sums.totals
-            if is_first:
+            if is_first and parent.op:  # a leaf has no rules, so it need not wait for a turn
                 heappush(queue, (-parent.time, parent))
             if is_first and is_whole:
                 sums.totals[parent] = sent
             else:
                 sums.add(parent, sent)
         g = given = local = sent = together = None  # so that an array's last holder may write to it
-    return found, selective
+    for leaf in [*sums.patches]:
+        sums.totals[leaf] = sums.take(leaf)
+    return found | sums.totals, selective
 
 
 @np.errstate(all="ignore")

@@ -104,7 +104,7 @@ def _tops(x: Array, axis: int) -> Array:
 
 
 def _normalised_exp(x: Array, axis: int) -> Array:
-    is_tame = type(x) is np.ndarray and x.size > 2048 and x.itemsize >= 4 and x.min() > -40 and x.max() < 40
+    is_tame = x.size > 2048 and x.itemsize >= 4 and (x.min() > -40) & (x.max() < 40)
     exps = np.exp(x if is_tame else x - _tops(x, axis))  # the shift only guards against over- and underflow
     exps /= sums(exps, axis)
     return exps

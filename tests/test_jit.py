@@ -605,3 +605,10 @@ def test_methods_pickling_and_letting_go():
 def test_a_generic_alias_may_be_named():
     vector = list[float]
     assert jit(lambda x: x * len(vector([1.0, 2.0])))(np.ones(1)) == 2
+
+
+def test_short_cuts_for_large_arrays_are_the_same_as_eager():
+    layers = nn.Linear(9, 96), nn.LeakyReLU(), nn.BatchNorm(96), nn.GELU(), nn.LayerNorm(96), nn.Softmax()
+    twins = Twins(jit, nn.Sequential(*layers, nn.Linear(96, 50), nn.ReLU(), nn.Sigmoid()), nn.Adam)
+    rng = np.random.default_rng(0)
+    twins.check(rng.normal(size=(200, 9)), rng.random((200, 50)))

@@ -225,10 +225,9 @@ class Emitter:
 
     def allocation(self, var: Var) -> str:
         """An empty array that is laid out as in eager mode, so that sums round the same way."""
-        order = sorted(range(len(var.shape)), key=lambda axis: -var.value.strides[axis])
         if var.value.flags.c_contiguous:
             return f"np.empty({var.shape}, {self.spell(var.dtype)})"
-        back = tuple(order.index(axis) for axis in range(len(order)))
+        order, back = var.axis_order
         return f"np.empty({tuple(var.shape[axis] for axis in order)}, {self.spell(var.dtype)}).transpose{back}"
 
     def emit_ending(self) -> None:

@@ -65,8 +65,12 @@ class LoopEmitter(Emitter):
     def settle_layout(self, var: Var) -> None:
         """A kernel trusts the strides that it was compiled for, so make sure of what NumPy returned."""
         if any(step in self.formulas or (step and step.is_view) for step in self.users[var]) and var.value.size:
-            self.layouts.settle(var, np.empty(var.shape, var.dtype))
-            self.body.append(f"{self.names[var]} = np.asarray({self.names[var]}, {self.spell(var.dtype)}, 'C')")
+            name, dtype, (order, back) = self.names[var], self.spell(var.dtype), var.axis_order
+            self.layouts.settle(var, np.empty([var.shape[axis] for axis in order], var.dtype).transpose(back))
+            if order == tuple(sorted(order)):
+                self.body.append(f"{name} = np.asarray({name}, {dtype}, 'C')")
+            else:
+                self.body.append(f"{name} = np.asarray({name}.transpose{order}, {dtype}, 'C').transpose{back}")
 
     def declare(self, var: Var) -> str:
         chain, link = [], var

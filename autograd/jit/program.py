@@ -40,6 +40,13 @@ class Var:
         return self.value.dtype
 
     @property
+    def axis_order(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The axes as they lie in memory, outermost first, and the transposition that undoes that order."""
+        axes = range(len(self.shape))
+        order = tuple(axes if self.value.flags.c_contiguous else sorted(axes, key=lambda i: -self.value.strides[i]))
+        return order, tuple(map(order.index, axes))
+
+    @property
     def layout(self) -> tuple[Any, ...]:
         strides = [stride for stride, size in zip(self.value.strides, self.shape, strict=True) if size > 1]
         return self.shape, self.dtype, *strides

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import snapshots
 from autograd.jit.program import Instruction, Program, Var
 
 
@@ -23,7 +24,7 @@ def simplify(program: Program) -> None:
 
     kept = []
     for step in program.instructions:
-        step.args = [earliest(arg) for arg in step.args]
+        step.args = [earliest(arg) for arg in _with_uniform_constants_shrunk(step)]
         key = step.op, tuple(x if isinstance(x, Var) else fingerprint(x) for x in step.args), fingerprint(step.kwargs)
         if operand := _unchanged_operand(step):
             same[step.out] = operand
@@ -50,6 +51,19 @@ def simplify(program: Program) -> None:
             needed.update(step.reads)
             program.instructions.append(step)
     program.instructions.reverse()
+
+
+def _with_uniform_constants_shrunk(step: Instruction) -> list[Any]:
+    """A constant that is full of one number, as the gradient of a sum is, need not be read from memory."""
+    if not (step.is_ufunc and any(x.source != "constant" and x.layout == step.out.layout for x in step.reads)):
+        return step.args
+    return [Var(np.array(x.value.flat[0]), "constant") if _is_uniform(x) else x for x in step.args]
+
+
+def _is_uniform(x: Any) -> bool:
+    if not (isinstance(x, Var) and x.source == "constant" and x.value.size > 1):
+        return False
+    return snapshots.same_bits(x.value, np.broadcast_to(x.value.flat[0], x.shape))
 
 
 def _unchanged_operand(step: Instruction) -> Var | None:
