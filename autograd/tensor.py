@@ -192,6 +192,7 @@ class Tensor(ArrayLike):
             return self._value
         if self.owns_value() and snapshots.recall(self._value) is None:
             self._exposed = False
+            self.version += 1  # it may have been written to until now
             return self._value
         return snapshots.take(self._value)
 

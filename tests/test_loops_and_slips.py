@@ -131,3 +131,12 @@ def test_a_tensor_may_be_the_out_of_any_function():
         return np.sum(np.divide(1, x - 1, out=np.zeros_like(x), where=x != 1))
 
     assert_array_equal(grad(f)(X), [0, -1, 0])
+
+
+def test_a_view_sees_a_write_through_data_that_has_since_been_let_go():
+    base = Tensor(np.zeros((2, 2)))
+    data, row = base.data, base[0]
+    assert row.tolist() == [0, 0]
+    data[0] = 1
+    del data
+    assert (base.sum().item(), base.detach().tolist()[0], row.tolist()) == (2, [1, 1], [1, 1])
