@@ -312,7 +312,7 @@ row("hsplit vsplit dsplit", "222", positional, args=[(2,), ([1],)])
 row("unstack", "+A", axis=axis)
 
 # Indexing, assignment and creation
-INDICES = [1, -1, (0, 2), np.s_[1:], np.s_[::-2, 1], np.s_[..., None, 0], np.s_[2:1], (), (1, 1, ...)]
+INDICES = [1, -1, (0, 2), np.s_[1:], np.s_[::-2, 1], np.s_[0, ..., None], np.s_[2:1], (), (1, 1, ...)]
 INDICES += [[0, 0, 2], np.s_[:, [1, 1]], ([0, 2, 0], [1, 1, 1]), np.ix_([0, 0], [2, 1]), MASK, np.eye(3) > 0, []]
 row("getitem", "33 33a", positional, of=operator, args=[(index,) for index in INDICES])
 row("setitem", "33,. 33a,.", assigned, of=operator, index=INDICES, raw=False, **REAL)
@@ -347,7 +347,9 @@ for signature, specs in {
     "aab,b,.": ["iij,j,->i", "ikj,j,"],
     "ab,a1,b": ["ij,ij,j->i"],
 }.items():
-    row("einsum", signature, lambda f, *xs, spec, **o: f(spec, *xs, **o), spec=specs, optimize=BOTH)
+    row("einsum", signature, lambda f, *xs, spec, **o: f(spec, *xs, **o), spec=specs)
+# In one dtype, because NumPy's optimised order may sum a float32 operand before it promotes it.
+row("einsum", "ab,bc,cd", lambda f, *xs: f("ij,jk,kl->i", *xs, optimize=True), dtypes=(np.float64,))
 row("einsum", "ab,bc", lambda f, x, y: f(x, [0, 1], y, [1, 2], [2, 0]))
 
 # Linear algebra. The signs of eigenvectors and singular vectors are arbitrary, so they are squared.
