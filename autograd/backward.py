@@ -16,6 +16,11 @@ from autograd.usage import Usage
 Lift = Callable[[Any, Node | None], Any]
 
 
+def unit_seed(y: Array) -> Array:
+    """The gradient of a one-element `y` for itself. Arithmetic is quicker on a scalar than on a 0-d array."""
+    return np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)
+
+
 def sweep(
     seeds: dict[Node, Array],
     wanted: Container[Node] | None = None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -73,6 +74,12 @@ def writable_copy(value: Any) -> np.ndarray:
     if array.nbytes >= LARGE:
         _taken[_key(array)] = value
     return array
+
+
+@functools.lru_cache(maxsize=64)
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """What a graph keeps of an array whose numbers no rule reads: the shape and the dtype."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def same_bits(a: np.ndarray, b: np.ndarray) -> bool:

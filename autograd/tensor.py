@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from autograd import errors, snapshots
 from autograd.arraylike import ArrayLike
-from autograd.backward import gradients
+from autograd.backward import gradients, unit_seed
 from autograd.graph import Array, Node, mode, no_grad, release_previous_graph
 from autograd.sums import is_sole_owner
 
@@ -76,7 +76,7 @@ class Tensor(ArrayLike):
         if gradient is not None:
             seed = as_gradient(gradient, self, "backward(gradient)")
         elif value.size == 1:
-            seed = np.ones_like(value) if value.ndim else value.dtype.type(1)
+            seed = unit_seed(value)
         else:
             raise errors.not_a_scalar(value.shape)
         if mode.tracer:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd import errors, snapshots
-from autograd.backward import gradients
+from autograd.backward import gradients, unit_seed
 from autograd.graph import Array, Node, ancestors, clock, mode, no_grad
 from autograd.sums import is_sole_owner
 from autograd.tensor import Primitive, Tensor, hold, wrap
@@ -167,9 +167,7 @@ def _scalar_gradient(tape: Tape) -> Any:
     if not isinstance(y, Tensor) or y.size != 1:
         found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
         raise ValueError(f"grad needs a function that returns a scalar, not {found}. Sum it, or use jacobian.")
-    return rebuild(
-        tape.inputs, map(tape.release, tape.pull([np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)]))
-    )
+    return rebuild(tape.inputs, map(tape.release, tape.pull([unit_seed(y)])))
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:

@@ -129,7 +129,7 @@ class View(Tensor):
 
     def let_go(self) -> None:
         """Stop holding the base's memory, so that the base can be written in place."""
-        self._value, self.base_version = np.broadcast_to(self.dtype.type(0), self.shape), -1
+        self._value, self.base_version = snapshots.blank(self.shape, self.dtype), -1
 
     def overwrite(self, value: Any, node: Node | None) -> None:
         base, new = self.base, wrap(value, node)

@@ -54,6 +54,19 @@ def feed(step, batches):
     return lambda: step(*next(supply))
 
 
+def training_step(model, criterion, optimizer):
+    """The very same lines for glassgrad and for PyTorch."""
+
+    def step(x, y):
+        optimizer.zero_grad()
+        loss = criterion(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
 def attend(x, projections, softmax):
     """Four heads of self-attention, then the mean over positions."""
     rows, length, width = x.shape
@@ -95,14 +108,7 @@ def glassgrad(net, backend=None):
         model = attention(nn, list, nn.softmax, dtype=np.float32)
     optimizer = getattr(nn, net.optimizer)(model.parameters(), RATE)
     criterion = nn.mse_loss if net.is_xor else nn.cross_entropy
-
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = criterion(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
+    step = training_step(model, criterion, optimizer)
     return feed(autograd.jit(step, backend=backend) if backend else step, net.batches())
 
 
@@ -119,14 +125,7 @@ def pytorch(net, **setting):
         model = attention(nn, nn.ModuleList, lambda x: x.softmax(-1))
     optimizer = getattr(torch.optim, net.optimizer)(model.parameters(), RATE, **setting)
     criterion = nn.functional.mse_loss if net.is_xor else nn.functional.cross_entropy
-
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = criterion(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
+    step = training_step(model, criterion, optimizer)
     return feed(step, [tuple(map(torch.from_numpy, batch)) for batch in net.batches()])
 
 

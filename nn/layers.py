@@ -148,8 +148,11 @@ class Activation(Module):
 
     def __init__(self, *mistaken: Any) -> None:
         if mistaken:
-            name = type(self).__name__
-            raise TypeError(f"{name} is a layer: make it first, then call it, as in nn.{name}()(x).")
+            raise self._called_like_a_function()
+
+    def _called_like_a_function(self) -> TypeError:
+        name = type(self).__name__
+        return TypeError(f"{name} is a layer: make it first, then call it, as in nn.{name}()(x).")
 
 
 class Tanh(Activation):
@@ -170,7 +173,7 @@ class ReLU(Activation):
 class LeakyReLU(Activation):
     def __init__(self, negative_slope: float = 0.01) -> None:
         if np.ndim(negative_slope):
-            super().__init__(negative_slope)
+            raise self._called_like_a_function()
         self.negative_slope = negative_slope
 
     def forward(self, x: Array) -> Array:
@@ -190,7 +193,7 @@ class Softplus(Activation):
 class Softmax(Activation):
     def __init__(self, axis: Any = -1) -> None:
         if hasattr(axis, "shape") and axis.shape:
-            super().__init__(axis)
+            raise self._called_like_a_function()
         self.axis = axis
 
     def forward(self, x: Array) -> Array:

@@ -5,7 +5,6 @@ What has no loop form, or is quicker in NumPy, stays a NumPy call between two ke
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,6 +17,7 @@ from autograd.jit.formulas import BLAS, REDUCTIONS, formula, is_product, operand
 from autograd.jit.kernel import Access, Kernel, Loop, Statement
 from autograd.jit.program import Instruction, Program, Var
 from autograd.ops.indexing import pieces_of
+from autograd.ops.joining import places_in_concatenation
 
 MAX_KERNEL = 100  # statements, since compile time grows faster than a kernel does
 MAX_NATIVE = 400  # instructions in all: the last ones, since the update gains most
@@ -164,8 +164,5 @@ def _parts(step: Instruction) -> Iterator[tuple[Var, Any]]:
     if step.kind == "scatter":
         for part, index in pieces_of(tuple(step.args), step.kwargs["lengths"]):
             yield part, index if ... in index else (*index, ...)
-        return
-    axis = step.kwargs["axis"] % len(step.out.shape)
-    ends = itertools.accumulate((part.shape[axis] for part in step.args), initial=0)
-    for part, span in zip(step.args, itertools.pairwise(ends), strict=True):
-        yield part, (*[slice(None)] * axis, slice(*span))
+    else:
+        yield from zip(step.args, places_in_concatenation(step.args, step.kwargs["axis"]), strict=True)

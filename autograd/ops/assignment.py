@@ -16,7 +16,6 @@ from autograd.ops.indexing import (
     ASSIGN_RULES,
     assign,
     assign_in_place,
-    blank,
     is_basic,
     may_forget,
     parts_of,
@@ -74,7 +73,7 @@ def setitem(target: Tensor, index: Any, values: Any) -> None:
         target.frozen()
         op = _assign_in_place if target.owns_value() and not target.is_exposed() else assign
         result = op(target, values, *index)
-        result.node.args[0] = result.node.out = blank(target.shape, target.dtype)
+        result.node.args[0] = result.node.out = snapshots.blank(target.shape, target.dtype)
         _become(target, result)
     else:
         _become(target, assign(target, values, *index))

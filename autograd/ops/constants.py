@@ -11,8 +11,7 @@ from autograd import errors
 from autograd.custom import read_only
 from autograd.dispatch import FUNCTIONS, implements
 from autograd.graph import mode
-from autograd.ops.indexing import blank
-from autograd.snapshots import IMMUTABLE
+from autograd.snapshots import IMMUTABLE, blank
 from autograd.tensor import Primitive, Tensor
 from autograd.trees import leaves, rebuild
 

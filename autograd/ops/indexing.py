@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from sys import getrefcount
@@ -12,6 +11,7 @@ import numpy as np
 
 from autograd.dispatch import implements
 from autograd.graph import Array, mode
+from autograd.snapshots import blank
 from autograd.sums import Patch
 from autograd.tensor import Primitive, Tensor, wrap
 from autograd.views import View
@@ -49,12 +49,6 @@ def is_basic(index: Index) -> bool:
 
 def _may_repeat(index: Index) -> bool:
     return not is_basic(index) and any(getattr(part, "ndim", 0) and part.dtype != bool for part in index)
-
-
-@functools.lru_cache(maxsize=64)
-def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    """What a graph keeps of an array whose numbers no rule reads: the shape and the dtype."""
-    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _gather(x: np.ndarray, *index: Any) -> np.ndarray:
@@ -196,11 +190,14 @@ def was_assigned(x: Any) -> bool:
 
 def _forgetting(result: Array, shape: tuple[int, ...]) -> Array:
     """Drop whole arrays from a node of a recorded backward pass, or a loop over n rows would keep n of them."""
-    if isinstance(result, Tensor) and result.node and math.prod(shape) > SMALL and not mode.tracer:
+    is_recorded = isinstance(result, Tensor) and result.node
+    if is_recorded and math.prod(shape) > SMALL and mode.thrifty and not mode.tracer:
         node, empty = result.node, blank(shape, result.dtype)
-        for i, _ in node.parents if mode.thrifty else ():
-            node.args[i] = empty if node.args[i].shape == shape else node.args[i]
-            node.out = empty if node.out.shape == shape else node.out
+        for i, _ in node.parents:
+            if node.args[i].shape == shape:
+                node.args[i] = empty
+        if node.out.shape == shape:
+            node.out = empty
     return result
 
 

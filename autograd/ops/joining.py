@@ -16,10 +16,15 @@ from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive
 
 
-def _split_gradient(g: Array, out: Array, *arrays: Array, axis: int) -> list[Array]:
+def places_in_concatenation(arrays: Sequence[Any], axis: int) -> list[tuple[slice, ...]]:
+    """Each array's index in the result."""
     ends = itertools.accumulate((array.shape[axis] for array in arrays), initial=0)
-    before = (slice(None),) * (axis % g.ndim)
-    return [g[(*before, slice(start, end))] for start, end in itertools.pairwise(ends)]
+    before = (slice(None),) * (axis % len(arrays[0].shape))
+    return [(*before, slice(start, end)) for start, end in itertools.pairwise(ends)]
+
+
+def _split_gradient(g: Array, out: Array, *arrays: Array, axis: int) -> list[Array]:
+    return [g[index] for index in places_in_concatenation(arrays, axis)]
 
 
 _concatenate = Primitive(

@@ -14,7 +14,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from autograd.dispatch import FUNCTIONS, UnsupportedOption, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers
-from autograd.ops.indexing import blank, gather
+from autograd.ops.indexing import gather
+from autograd.snapshots import blank
 from autograd.tensor import Primitive, wrap
 from autograd.views import View
 

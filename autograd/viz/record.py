@@ -10,8 +10,10 @@ import numpy as np
 
 from autograd import errors
 from autograd.backward import sweep
+from autograd.custom import read_only
 from autograd.graph import Array, Node, ancestors, switch
-from autograd.ops.indexing import SMALL, blank
+from autograd.ops.indexing import SMALL
+from autograd.snapshots import blank
 from autograd.sums import Patch
 from autograd.tensor import Primitive
 from autograd.usage import Usage
@@ -160,11 +162,7 @@ def _is_blank(array: Any, op: Primitive | None) -> bool:
 
 def _read_only(gradient: Any) -> Any:
     """Gradients may share memory with each other and with the graph."""
-    if isinstance(gradient, Patch):
-        return gradient
-    view = np.asarray(gradient).view()
-    view.flags.writeable = False
-    return view
+    return gradient if isinstance(gradient, Patch) else read_only(np.asarray(gradient))
 
 
 class Unfolding(Usage):
