@@ -1,26 +1,33 @@
 """A mini autograd engine on NumPy. Plain NumPy is the op API: `np.tanh(t)`, `t @ x`, `t.sum()`."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from autograd import ops as ops
-from autograd.check import gradcheck
-from autograd.custom import primitive
-from autograd.errors import JitError
-from autograd.graph import Block, no_grad
+from autograd.engine import allocator as allocator
+from autograd.engine.blocks import Block
+from autograd.engine.bundles import several
+from autograd.engine.errors import JitError
+from autograd.engine.graphs import Graph, Operation
+from autograd.engine.modes import no_grad
 from autograd.jit import jit
-from autograd.randomness import draw
-from autograd.recompute import checkpoint
+from autograd.ops.custom import primitive
+from autograd.ops.randomness import draw
 from autograd.tensor import Primitive, Tensor
-from autograd.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from autograd.transforms.checkpoint import checkpoint
+from autograd.transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from autograd.transforms.gradcheck import gradcheck
 
 if TYPE_CHECKING:
     from autograd.viz import BackwardPass, debug, explain
 
+__glassgrad__ = True  # messages skip this package's frames to find the user's line
 __all__ = [
     "BackwardPass",
     "Block",
+    "Graph",
     "JitError",
+    "Operation",
     "Primitive",
     "Tensor",
     "checkpoint",
@@ -36,12 +43,17 @@ __all__ = [
     "jvp",
     "no_grad",
     "primitive",
+    "several",
     "value_and_grad",
     "vjp",
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("BackwardPass", "debug", "explain"):  # loaded on first use, to keep importing quick
-        return getattr(importlib.import_module("autograd.viz"), name)
-    raise AttributeError(f"autograd has no {name!r}. Its ops are NumPy's own: call np.tanh(t), np.sum(t) and so on.")
+if not TYPE_CHECKING:  # or a type checker would pass any name
+
+    def __getattr__(name: str) -> object:
+        if name in ("BackwardPass", "debug", "explain"):  # loaded on first use, to keep importing quick
+            return getattr(importlib.import_module("autograd.viz"), name)
+        raise AttributeError(
+            f"autograd has no {name!r}. Its ops are NumPy's own: call np.tanh(t), np.sum(t) and so on."
+        )

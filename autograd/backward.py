@@ -1,123 +1,64 @@
-"""The backward pass: visit nodes from newest to oldest, and apply each one's rules."""
+"""The backward pass: visit the nodes from newest to oldest, and apply the chain rule at each."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
-from typing import Any
 
 import numpy as np
 
-from autograd import errors
-from autograd.graph import Array, Node, clock, mode
-from autograd.sums import Patch, Sums, unbroadcast
-from autograd.usage import Usage
+from autograd.engine import masks
+from autograd.engine.sums import add_into, unbroadcast, whole
+from autograd.graph import Array, Node
 
-Lift = Callable[[Any, Node | None], Any]
-
-
-def unit_seed(y: Array) -> Array:
-    """The gradient of a one-element `y` for itself. Arithmetic is quicker on a scalar than on a 0-d array."""
-    return np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)
+Gradients = dict[Node, Array]
+Parts = Iterable[tuple[int, Array]]  # what a node sends back: (an argument's position, a gradient for it)
+Step = Callable[[Node, Array, Iterable[int]], Parts]  # (a node, its gradient, the positions to send to)
 
 
-def sweep(
-    seeds: dict[Node, Array],
-    wanted: Container[Node] | None = None,
-    between: Container[Node] | None = None,
-    lift: Lift | None = None,
-    usage: Usage | None = None,
-    observe: Callable[[Node, int, Array, Array, Array], None] | None = None,
-) -> tuple[dict[Node, Array], bool]:
-    """Send `seeds` back through the graph, or through its nodes that are in `between`.
+def on_arrays(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+    """The ordinary step: run the op's rules on the arrays that it saw."""
+    out, args = node.values()
+    return node.op.pull(g, out, args, node.kwargs, positions)
 
-    Returns the gradients of the leaves and of the `wanted` nodes (by default, those whose Tensor is held),
-    and whether tracking `usage` could have changed them. With `lift`, which makes a Tensor of a
-    value and its node, the rules run on Tensors and so are recorded themselves. `observe` is told
-    of each edge: the node, the argument's position, and the gradient coming in, as the rule gave
-    it, and as it was sent on.
+
+def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Array]]:
+    """Yield each node with its gradient, given the gradients to start from, such as {loss.node: 1}.
+
+    Whatever used a node is newer than it. So by the time a node is the newest one waiting,
+    all that used it have had their turn, and its gradient is complete.
     """
-    sums, found, selective, start = Sums(seeds), {}, False, next(clock)
-    queue: list[tuple[int, Node]] = []
-    for node in seeds:
-        heappush(queue, (-node.time, node))
-    if usage:
-        usage.start(seeds, lift)
-    while queue:
-        # Whatever used a node is newer than it, so the newest waiting node has its whole gradient.
-        node = heappop(queue)[1]
-        g = sums.take(node) if sums.patches else sums.totals.pop(node)
-        if node.holder() is not None if wanted is None else node in wanted:
-            found[node] = g
-        op, args, out = node.op, node.args, node.out
-        if op is None:
+    totals = dict(seeds)  # what each waiting node has been sent so far
+    waiting = sorted(map(newest_first, seeds))  # a heap: heappop takes out its smallest entry
+    while waiting:
+        _, node = heappop(waiting)
+        g = totals.pop(node)
+        yield node, g
+        if not node.op.rules:  # a leaf: there is nothing behind it
             continue
-        if args is None:
-            raise errors.released(node)
-        if op.unfold:  # a checkpoint: its graph is built again, and being the newest comes next
-            inner = op.unfold(node)
-            heappush(queue, (-inner.time, inner))
-            sums.add(inner, g)
-            if usage:
-                usage.hand_over(node, inner)
-            continue
-        if lift:
-            parents = dict(node.parents)
-            g, out, args = lift(g, None), lift(out, node), [lift(arg, parents.get(i)) for i, arg in enumerate(args)]
-        if usage:
-            usage.enter(node, g, out, args)
-        given: Any = g, out, *args
-        together = op.rules[0](*given, **node.kwargs) if op.joint else None
-        for i, parent in node.parents:
-            if between is not None and parent not in between and parent.time < start:
-                continue
-            if together is not None:
-                local = together[i]
-            elif rule := op.rules[i]:
-                local = rule(*given, **node.kwargs) if node.kwargs else rule(*given)
+        for i, part in step(node, whole(g), node.parents):
+            parent, part = node.parents[i], unbroadcast(part, node.args[i], node)
+            if parent in totals:
+                add_into(totals, parent, part)  # it was used twice, so the gradients add up
             else:
-                continue
-            if usage:
-                local = usage.send(node, i, parent, local)
-            sent, arg = local, args[i]
-            is_whole = type(sent) is np.ndarray or not isinstance(sent, Patch)
-            if is_whole and (sent.shape != arg.shape or sent.dtype is not arg.dtype):
-                sent = unbroadcast(sent, arg, node)
-            if op.overflows or (op.selects and (is_whole or parent.parents)):
-                selective = True
-            if observe:
-                observe(node, i, g, local, sent)
-            is_first = parent not in sums.totals
-            if is_first and parent.op:  # a leaf has no rules, so it need not wait for a turn
-                heappush(queue, (-parent.time, parent))
-            if is_first and is_whole:
-                sums.totals[parent] = sent
-            else:
-                sums.add(parent, sent)
-        g = given = local = sent = together = None  # so that an array's last holder may write to it
-    for leaf in [*sums.patches]:
-        sums.totals[leaf] = sums.take(leaf)
-    return found | sums.totals, selective
+                totals[parent] = part
+                heappush(waiting, newest_first(parent))
 
 
-@np.errstate(all="ignore")
-def gradients(
-    seeds: dict[Node, Array],
-    wanted: Container[Node] | None = None,
-    between: Container[Node] | None = None,
-    lift: Lift | None = None,
-    used: dict[Node, Array] | None = None,
-    exact: bool = False,
-) -> dict[Node, Array]:
-    """Sweep, and track usage only if it matters: an unused element can do no harm but a NaN.
+def newest_first(node: Node) -> tuple[int, Node]:
+    return -node.time, node
 
-    `exact` tracks it from the start, for gradients that will be differentiated again.
-    """
-    if mode.watcher:
-        mode.watcher.backward(seeds, between, used)
-    observe = mode.tracer and mode.tracer.observe
-    if not exact:
-        found, selective = sweep(seeds, wanted, between, lift, None, observe)
-        if not (selective or used) or not any(np.count_nonzero(np.isnan(g)) for g in found.values()):
-            return found
-    return sweep(seeds, wanted, between, lift, Usage(used), observe)[0]
+
+@np.errstate(all="ignore")  # NumPy need not warn of a NaN that the second sweep removes
+def gradients(seeds: Gradients, step: Step, wanted: Callable[[Node], object], masked: bool = False) -> Gradients:
+    """Run a sweep to its end, and collect the gradients of the `wanted` nodes."""
+    found, swept = {}, []
+    for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):
+        swept.append(node)
+        if wanted(node):
+            found[node] = whole(g)  # indexing sends back only the part that it read; this fills in the zeros
+    # An element that np.where left out should send back 0, but 0 * inf is NaN. If that may have
+    # happened, sweep again, more slowly, keeping track of which elements were used.
+    if not masked and masks.would_help(seeds, swept, found):
+        return gradients(seeds, step, wanted, masked=True)
+    return found

@@ -2,124 +2,51 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ContextDecorator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
-from weakref import ref
 
 if TYPE_CHECKING:
+    from autograd.engine.blocks import Scope
+    from autograd.engine.cache import Cache
     from autograd.tensor import Primitive, Tensor
 
-# An ndarray or a Tensor. Rules are written once and are handed either.
-Array = Any
+Array = Any  # an ndarray or a Tensor: a rule is written once, and is handed either
+Options = dict[str, Any]  # an op's keyword arguments, such as axis=0
 
+clock = itertools.count()  # next(clock) is a number larger than any that it gave before
 
-class Mode(threading.local):
-    """The switches of the current thread."""
-
-    recording = True
-    thrifty = True  # an op may forget a large operand that its rules never read
-    scope: Any = None  # the Blocks that are running: (weak reference to the innermost, its scope)
-    tracer: Any = None  # takes over every op, and every look at a Tensor's numbers
-    watcher: Any = None  # is told of every op and of every backward pass
-    last_root: ref[Node] | None = None
-
-    def __init__(self) -> None:
-        self.earlier: list[tuple[switch, Any]] = []  # what each open switch will put back
-
-
-mode = Mode()
-
-
-class switch(ContextDecorator):
-    """Set one of this thread's switches for the length of a block, or of a call."""
-
-    def __init__(self, name: str, value: Any) -> None:
-        self.name, self.value = name, value
-
-    def __enter__(self) -> None:
-        mode.earlier.append((self, getattr(mode, self.name)))
-        setattr(mode, self.name, self.value)
-
-    def __exit__(self, *error: object) -> None:
-        earlier, last = mode.earlier, -1
-        while earlier[last][0] is not self:  # a suspended generator may still be inside a later block
-            last -= 1
-        setattr(mode, self.name, earlier.pop(last)[1])
-
-    def __call__(self, function: Any) -> Any:
-        if inspect.isgeneratorfunction(function):
-            raise TypeError("A generator's body runs after the call has ended. Put `with no_grad():` around its ops.")
-        return super().__call__(function)
-
-
-def no_grad(function: Callable[..., Any] | None = None) -> Any:
-    """Record nothing, in a `with` block or a decorated function."""
-    pause = switch("recording", False)
-    return pause if function is None else pause(function)
-
-
-class Block:
-    """A callable whose ops are drawn in one box. Subclasses define `forward`."""
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        outer = mode.scope
-        mode.scope = (ref(self), outer)
-        try:
-            return self.forward(*args, **kwargs)
-        finally:
-            mode.scope = outer
-
-
-clock = itertools.count()
+# A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
+recording: ContextVar[object] = ContextVar("recording", default=True)  # false inside no_grad()
+scope: ContextVar[Scope] = ContextVar("scope", default=None)  # the layers that are running, for pictures
 
 
 class Node:
-    """One step of a forward pass: `out = op(*args, **kwargs)`. A leaf has no op.
+    """One step of the forward pass: `out = op(*args, **kwargs)`, all as plain NumPy values.
 
-    A node points only at older nodes, and weakly at its Tensor, so a graph has no cycles.
+    A node points at older nodes, and only weakly at its Tensor. So a graph has no cycles, and
+    Python frees it as soon as you drop its result.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "args",
-        "holder",
-        "kwargs",
-        "names",
-        "op",
-        "out",
-        "parents",
-        "retained",
-        "scope",
-        "time",
-    )
+    __slots__ = ("__weakref__", "args", "cache", "kwargs", "notes", "op", "out", "parents", "scope", "tensor", "time")
 
-    holder: ref[Tensor]
+    def __init__(self, op: Primitive, args: list[Array], kwargs: Options, out: Array, parents: dict[int, Node]) -> None:
+        self.op, self.args, self.kwargs, self.out = op, args, kwargs, out
+        self.parents = parents  # position -> node, for each argument that needs a gradient
+        self.time = next(clock)  # so a node is always newer than its parents
+        self.tensor: Callable[[], Tensor | None] = nobody  # call it to get the Tensor whose .grad this node fills
+        self.cache: Cache | None = None  # set if large arrays in `out` and `args` were swapped for blanks
+        self.scope = scope.get()
+        self.notes: Options = {}  # for features to write on, such as the name that a picture shows
 
-    def __init__(
-        self,
-        op: Primitive | None = None,
-        args: Sequence[Any] | None = (),
-        kwargs: Any = None,
-        out: Any = None,
-        parents: Sequence[tuple[int, Node]] = (),
-        names: dict[Any, str] | None = None,
-    ) -> None:
-        self.op = op
-        self.args: Any = args  # None once the node has been released
-        self.kwargs = kwargs
-        self.out = out
-        self.parents = parents  # (position, node) for each argument that needs a gradient
-        self.names = names  # given by the user: to an argument by position, to `out` under None
-        self.retained = False
-        self.scope = mode.scope
-        self.time = next(clock)
+    def values(self) -> tuple[Array, Sequence[Array]]:
+        """`out` and `args` for the rules to read. A cache has any large ones, or computes them again."""
+        return self.cache.recall(self) if self.cache else (self.out, self.args)
+
+
+def nobody() -> None:
+    """In place of a weak reference, for a node that has no Tensor."""
 
 
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
@@ -129,25 +56,8 @@ def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
     while stack:
         node = stack.pop()
         if node.time >= since:
-            for _, parent in node.parents:
+            for parent in node.parents.values():
                 if parent not in found:
                     found.add(parent)
                     stack.append(parent)
     return found
-
-
-def release_previous_graph(root: Node, retain: bool) -> None:
-    """Free what the last backward pass used and this one, from `root`, does not share."""
-    previous = mode.last_root and mode.last_root()
-    mode.last_root = ref(root)
-    if retain or root.retained:
-        for node in ancestors([root]):
-            node.retained = retain
-    if previous and previous is not root:  # in the usual loop it is gone already
-        shared, stack = ancestors([root]), [previous]
-        while stack:
-            node = stack.pop()
-            if node.parents and node not in shared and not node.retained:
-                for _, parent in node.parents:
-                    stack.append(parent)
-                node.args, node.kwargs, node.out, node.parents = None, None, None, ()

@@ -1,368 +1,199 @@
-"""`Tensor`, an array that remembers how it was made, and `Primitive`, an op that records itself."""
+"""The forward pass: calling a `Primitive` on a `Tensor` computes a value and leaves a `Node` behind."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from operator import attrgetter
-from sys import getrefcount
-from threading import RLock
-from typing import Any
-from weakref import getweakrefcount, ref
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Unpack
+from weakref import ref
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd import errors, snapshots
-from autograd.arraylike import ArrayLike
-from autograd.backward import gradients, unit_seed
-from autograd.graph import Array, Node, mode, no_grad, release_previous_graph
-from autograd.sums import is_sole_owner
+from autograd.backward import Gradients, Parts, Step, gradients, on_arrays
+from autograd.engine import cache, errors, inputs, lifetimes
+from autograd.engine.members import Members
+from autograd.engine.storage import Storage, accumulate
+from autograd.engine.traits import Described, Traits
+from autograd.graph import Array, Node, Options, nobody, recording
 
 Rule = Callable[..., Array]
 
-_accumulating = RLock()  # threads may share a leaf
 
-
-def _of_value(attribute: str) -> Any:
-    return property(attrgetter(f"_value.{attribute}"))
-
-
-class Tensor(ArrayLike):
-    """An array that records what NumPy does to it, so that `backward` can find gradients.
+class Tensor(Members):
+    """An array, and the node that made it.
 
     >>> x = Tensor([1.0, 2.0], requires_grad=True)
-    >>> np.sum(x * x).backward()
+    >>> (x * x).sum().backward()
     >>> x.grad
     array([2., 4.])
 
-    A graph shares `_value` freely, because nothing writes to a shared value. `.data` hands out a
-    buffer that no graph has, and marks it `_exposed`: until it is let go, graphs get snapshots.
+    `Members` gives it an ndarray's operators and methods. Each of those, and each NumPy function
+    that is handed a Tensor, calls the matching `Primitive` in ops/.
     """
 
-    __slots__ = ("__weakref__", "_exposed", "_name", "_value", "finished", "node", "stored_grad", "version")
+    __slots__ = ("_storage", "node")
 
     def __init__(
-        self, data: Any, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
+        self, data: object, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
-        if requires_grad not in (False, True):
-            raise errors.not_a_flag(requires_grad)
-        if isinstance(data, Tensor):
-            if mode.recording and (data.is_computed() if requires_grad else data.requires_grad):
-                raise errors.leak("Tensor(t)", "Use t.copy() to keep the gradient, or t.detach() to drop it.")
-            value = (data if dtype is None else data.astype(dtype)).frozen()
-        else:
-            value = snapshots.numbers(data, dtype)
-        if requires_grad and value.dtype.kind != "f":
-            value = (wrap(value) if isinstance(data, Tensor) else Tensor(value)).astype(float).frozen()
-        self._start(mode.tracer.adopt(value) if mode.tracer else np.asarray(value), Node() if requires_grad else None)
+        self._storage = Storage(inputs.first_value(data, requires_grad, dtype))
+        self.node: Node | None = None  # a constant has no node, and so gets no gradient
+        if requires_grad:
+            attach(self, leaf())
         self.name = name
 
-    def _start(self, value: Any, node: Node | None) -> None:
-        self._value: Any = value
-        self._exposed = False
-        self._name: str | None = None
-        self.node = node  # None if no gradient is needed
-        self.stored_grad: Any = None
-        self.version = 0  # counts writes, so that views know when to look again
-        self.finished = False  # backward has run from here
-        if node:
-            node.holder = ref(self)
-
-    def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
+    def backward(self, gradient: object = None, *, retain_graph: bool = False) -> None:
         """Add the gradient of this Tensor to the `.grad` of every Tensor that it was made from."""
-        value, root = self.frozen(), self.node
-        if root is None:
-            raise errors.nothing_to_differentiate()
-        if gradient is not None:
-            seed = as_gradient(gradient, self, "backward(gradient)")
-        elif value.size == 1:
-            seed = unit_seed(value)
-        else:
-            raise errors.not_a_scalar(value.shape)
-        if mode.tracer:
-            with no_grad():
-                found = gradients({root: seed}, lift=mode.tracer.lift)
-        else:
-            found = gradients({root: seed})
-        del seed
-        with _accumulating:  # only now, so that a pass that fails changes nothing
-            for node in found:
-                if (tensor := node.holder()) is None:
-                    continue
-                if mode.tracer:
-                    tensor.grad = found[node] if tensor.grad is None else tensor.grad + found[node]
-                elif tensor.stored_grad is not None:
-                    tensor.stored_grad = np.asarray(tensor.stored_grad + found[node])
-                else:
-                    tensor.stored_grad = found[node] if is_sole_owner(found, node) else np.array(found[node])
-        self.finished = root.op is not None
-        release_previous_graph(root, retain_graph)
+        root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
+        step = on_arrays if retain_graph else cache.freeing(on_arrays)  # free large arrays along the way
+        found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
+        accumulate(found)  # .grad += g, and only now, so that a pass that fails changes nothing
+        lifetimes.finish_pass(root, retain_graph)  # free the graph of the pass before this one
 
     @property
-    def grad(self) -> Any:
+    def storage(self) -> Storage:
+        """Holds the numbers and the gradient, and sees to it that no write reaches a graph."""
+        return interpreter.get().storage_of(self)
+
+    @property
+    def grad(self) -> Array:
         """The gradient summed over backward passes: an ndarray, or None before the first."""
-        return mode.tracer.get_grad(self) if mode.tracer else self.stored_grad
+        return self.storage.grad
 
     @grad.setter
-    def grad(self, gradient: Any) -> None:
-        if mode.tracer:
-            mode.tracer.set_grad(self, gradient)
-        elif gradient is None:
-            self.stored_grad = None
-        elif gradient is not self.stored_grad:
-            self.stored_grad = as_gradient(gradient, self, "t.grad = gradient")
+    def grad(self, gradient: object) -> None:
+        self.storage.grad = None if gradient is None else inputs.new_grad(gradient, self)
 
     @property
-    def requires_grad(self) -> bool:
-        return self.node is not None
-
-    @requires_grad.setter
-    def requires_grad(self, needed: bool) -> None:
-        if bool(needed) == self.requires_grad:
-            return
-        if self.is_computed() or self.dtype.kind != "f":
-            raise errors.cannot_set_requires_grad(needed, self.dtype)
-        self.overwrite(self.frozen(), Node() if needed else None)
-        self.name, self.grad = self._name, None
-
-    def is_computed(self) -> bool:
-        """Whether it needs a gradient because recorded ops made it, rather than as a leaf."""
-        return self.requires_grad and self.node is not None and self.node.op is not None
-
-    @property
-    def name(self) -> str | None:
-        """What pictures and messages call this Tensor."""
-        return self._name
-
-    @name.setter
-    def name(self, name: str | None) -> None:
-        self._name = name if name is None else str(name)
-        if self.node and self._name:
-            self.node.names = {**(self.node.names or {}), None: self._name}
-
-    @property
-    def data(self) -> Any:
-        """The numbers, as a writable ndarray. Writes are not recorded and reach no existing graph."""
-        if mode.tracer:
-            return mode.tracer.get_data(self)
-        if not self._exposed:
-            if not self.owns_value():
-                self._value = snapshots.writable_copy(self._value)
-            self._exposed = True
-            self.version += 1
-        return self._value
+    def data(self) -> Array:
+        """The numbers, as a writable ndarray. Writes are not recorded, and change no existing graph."""
+        return self.storage.lend()
 
     @data.setter
-    def data(self, data: Any) -> None:
-        if data is not self._value:
-            shape = np.shape(data)
-            if shape != self.shape:
-                raise errors.wrong_shape("t.data = array", shape, self.shape)
-            with no_grad():
-                self[...] = data
+    def data(self, data: object) -> None:
+        inputs.replace_data(self, data)
 
     def detach(self) -> Tensor:
         """The same numbers, as a constant."""
-        return wrap(mode.tracer.adopt(self.frozen()) if mode.tracer else self.frozen())
-
-    def descend(self, direction: Array, rate: Array) -> None:
-        """Subtract `rate * direction`, unrecorded: an optimiser's update, with no needless copy."""
-        step, value = direction * rate, self._value
-        alike = type(step) is type(value) is np.ndarray and step.shape == value.shape and step.dtype is value.dtype
-        if alike and step.strides == value.strides and not (self._exposed or mode.tracer):
-            self._value = np.subtract(value, step, step)
-            self.version += 1
-        else:
-            del value  # or it would count as a holder
-            self.data -= step
-
-    # For the engine and its ops. What these return may belong to a graph: never write to it.
-
-    def peek(self) -> Any:
-        """The value, to be used at once: a later write to `.data` may change it."""
-        if mode.tracer:
-            mode.tracer.touch(self)
-        return self._value
-
-    def frozen(self) -> Any:
-        """The value, safe to keep."""
-        if mode.tracer:
-            mode.tracer.touch(self)
-        if not self._exposed:
-            return self._value
-        if self.owns_value() and snapshots.recall(self._value) is None:
-            self._exposed = False
-            self.version += 1  # it may have been written to until now
-            return self._value
-        return snapshots.take(self._value)
-
-    def owns_value(self) -> bool:
-        """Whether no graph, view or user holds the value's memory."""
-        if type(self._value) is not np.ndarray or self._value.base is not None:
-            return False
-        return getrefcount(self._value) == 2 and not getweakrefcount(self._value)  # a snapshot is held weakly
-
-    def is_exposed(self) -> bool:
-        """Whether the user could write to the value without this Tensor knowing."""
-        return self._exposed
-
-    def overwrite(self, value: Any, node: Node | None) -> None:
-        """Become `value`, made by `node`. Whoever holds `.data` sees the change."""
-        if mode.tracer:
-            mode.tracer.touch(self)
-        if self._exposed and not self.owns_value():
-            self._value[...] = value
-        else:
-            self._value, self._exposed = value, False
-        self.version += 1
-        if node is not self.node:
-            self.stand_for(node)
-
-    def stand_for(self, node: Node | None) -> None:
-        """Be the Tensor that gets `node`'s gradient, and no longer that of an earlier node."""
-        if self.node and self.node.holder() is self:
-            self.node.holder = _NOBODY
-        self.node, self.finished = node, False
-        if node:
-            node.holder = ref(self)
-
-    def exchange(self, value: Any, exposed: bool) -> tuple[Any, bool]:
-        """Put another value in place of this one, unseen by whoever holds `.data`."""
-        before = self._value, self._exposed
-        self._value, self._exposed = value, exposed
-        self.version += 1
-        return before
-
-    shape, dtype, ndim, size, nbytes, itemsize = map(_of_value, "shape dtype ndim size nbytes itemsize".split())
-
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Tensor:
-        if self.is_computed():
-            return self.copy()  # stays in the graph, as a copy of an array would
-        build, args = self.__reduce__()
-        return build(*args)
-
-    __copy__ = __deepcopy__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = self.frozen(), self.requires_grad, self.is_computed(), self.finished, self.name, self.grad
-        return _rebuild, (type(self), *state)
+        return wrap(self.storage.read())
 
 
-def wrap(value: Any, node: Node | None = None, kind: type[Tensor] = Tensor) -> Any:
-    """A Tensor around a value that nobody will write to, with no copy and no checks."""
+def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:
+    """A Tensor around a value that nobody will write to. It skips the copy and the checks of `Tensor(...)`."""
     tensor = object.__new__(kind)
-    tensor._start(value, None)
+    tensor._storage, tensor.node = Storage(value), node
+    if node and node.tensor is nobody:
+        node.tensor = ref(tensor)  # a weak reference, which does not keep the Tensor alive
+    return tensor
+
+
+def attach(tensor: Tensor, node: Node | None) -> None:
+    """Give `tensor` a new history, as `t[i] = v` does. Its old node no longer fills its `.grad`."""
+    if tensor.node and tensor.node.tensor() is tensor:
+        tensor.node.tensor = nobody
     tensor.node = node
-    return tensor
+    if node:
+        node.tensor = ref(tensor)
 
 
-def hold(value: Any, node: Node | None, kind: type[Tensor] = Tensor) -> Any:
-    """As `wrap`, for the one Tensor that stands for `node` and gets its `.grad`."""
-    tensor = object.__new__(kind)
-    tensor._start(value, node)
-    return tensor
+def has_tensor(node: Node) -> bool:
+    """Whether anyone still holds the node's Tensor, and so could read its `.grad`."""
+    return node.tensor() is not None
 
 
-_NOBODY = ref(wrap(None))
+class Primitive(Described):
+    """A NumPy function, with one rule `rule(g, out, *args, **kwargs)` for each argument.
 
+    Given `g`, the gradient of the output, a rule returns the gradient of its argument:
 
-def cut_off(name: str, reason: str) -> Node:
-    """A node whose history is gone. A backward pass that reaches it raises, and gives the reason."""
-    node = Node(Primitive(np.positive, name=name), None, reason)
-    node.holder = _NOBODY
-    return node
+    >>> multiply = Primitive(lambda x, y: x * y, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 
-
-def _rebuild(kind: Any, value: Any, needed: bool, computed: bool, finished: bool, name: Any, grad: Any) -> Tensor:
-    node = cut_off("pickle", errors.PICKLED) if computed else Node() if needed else None
-    tensor = hold(mode.tracer.adopt(value) if mode.tracer else value.copy(order="K"), node, kind)
-    tensor.finished, tensor.name, tensor.grad = finished, name, grad
-    return tensor
-
-
-def as_gradient(gradient: Any, of: Any, where: str) -> Array:
-    """A private copy of a gradient that the user supplied."""
-    if isinstance(gradient, Tensor):
-        gradient = gradient.detach().astype(of.dtype).numpy()
-    else:
-        gradient = snapshots.numbers(gradient, of.dtype)
-    if gradient.shape != of.shape:
-        raise errors.wrong_shape(where, gradient.shape, of.shape)
-    return gradient
-
-
-class Primitive:
-    """A function of arrays, with a rule `rule(g, out, *args, **kwargs)` for each argument.
-
-    Given `g`, the gradient of the output, a rule returns the gradient of its argument. A rule of
-    None sends nothing back. With no rules at all, the op is a constant and returns plain NumPy.
-    Neither `forward` nor a rule may write to what it is given; `primitive` guards against that.
+    A rule of None sends nothing back. An op with no rules, such as `x > y`, returns plain NumPy.
+    Neither the function nor a rule may write to what it is given.
     """
 
-    def __init__(
-        self,
-        forward: Callable[..., Any],
-        *rules: Rule | None,
-        name: str | None = None,
-        elementwise: bool | None = None,
-        moves: bool = False,
-        selects: bool = False,
-        overflows: bool = False,
-        joint: bool = False,
-        inline: bool = False,
-        unfold: Callable[[Node], Node] | None = None,
-        hint: str = "",
-    ) -> None:
-        self.forward = forward
-        self.rules: Any = rules
-        self.name: str = name or getattr(forward, "__name__", "op").strip("_<>")
-        is_ufunc = isinstance(forward, np.ufunc) and forward.signature is None
-        self.elementwise = is_ufunc if elementwise is None else elementwise
-        self.moves = moves or selects  # its rules only copy, add up or share out elements of g
-        self.selects = selects  # ... and may leave some elements of an argument out
-        self.overflows = overflows  # an infinite output stands for a large finite one
-        self.joint = joint  # one rule returns the gradients of all the arguments
-        self.inline = inline  # `forward` also runs on Tensors, so a tracer may look inside
-        self.unfold = unfold  # in place of rules: builds the graph that a node of this op stands for
-        self.hint = hint  # the usual fix when `forward` refuses its arguments
+    def __init__(self, forward: Callable[..., Array], *rules: Rule | None, **traits: Unpack[Traits]) -> None:
+        self.forward, self.rules = forward, rules
+        self.wrap: Callable[..., Array] = wrap  # how an output becomes a Tensor
+        self.describe(forward, **traits)  # its name, and facts such as "it is elementwise"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if mode.tracer:
-            return mode.tracer.apply(self, args, kwargs)
-        values, parents, names, others = [*args], [], None, []
-        recording = mode.recording and self.rules
+    def __call__(self, *args: object, **kwargs: object) -> Array:
+        return interpreter.get().apply(self, args, kwargs)
+
+    def pull(self, g: Array, out: Array, args: Sequence[Array], kwargs: Options, positions: Iterable[int]) -> Parts:
+        """The chain rule for one call of this op: what `g` sends back to the arguments at `positions`."""
+        given = g, out, *args
+        if self.joint:  # one rule returns the gradients of all the arguments, as for np.concatenate
+            parts = self.rules[0](*given, **kwargs)  # type: ignore[misc]
+            yield from ((i, parts[i]) for i in positions)
+            return
+        for i in positions:
+            if rule := self.rules[i]:
+                yield i, rule(*given, **kwargs)
+
+
+LEAF = Primitive(lambda: None, name="leaf")  # the "op" of a Tensor that you made yourself: it has no rules
+
+
+def leaf() -> Node:
+    return Node(LEAF, [], {}, None, {})
+
+
+class Interpreter:
+    """What it means to call an op, to run a backward pass and to reach a Tensor's numbers.
+
+    This is the ordinary meaning. A feature such as `jit` or `debug` puts an interpreter of its own
+    in charge for a while, which does something extra and hands the work on to this one.
+    """
+
+    def apply(self, op: Primitive, args: Sequence[object], kwargs: Options) -> Array:
+        """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
+        records = bool(op.rules and recording.get())
+        values: list[Array] = [*args]
+        parents, others, size = {}, [], 0
         for i, arg in enumerate(args):
-            if not isinstance(arg, Tensor):
+            if isinstance(arg, Tensor):
+                values[i] = arg._storage.read(keep=records or op.moves)  # a node or a view will keep it
+                size += values[i].size
+                if records and arg.node:
+                    parents[i] = arg.node
+            else:
                 others.append(i)
-                continue
-            # A value that stays, in the graph or behind a view, has to be safe from writes.
-            values[i] = arg._value if not arg._exposed else arg.frozen() if recording or self.moves else arg.peek()
-            if arg.node:
-                parents.append((i, arg.node))
-            elif arg._name:
-                names = {**(names or {}), i: arg._name}
-        recording = recording and parents
-        if others:
-            if len(others) == len(args):
-                return self.forward(*args, **kwargs)
-            for i in others:
-                if type(args[i]) not in snapshots.IMMUTABLE:
-                    values[i] = snapshots.operand(args[i], bool(recording), self.elementwise)
-        try:
-            out = self.forward(*values, **kwargs) if kwargs else self.forward(*values)
-        except (ValueError, IndexError, TypeError) as error:
-            errors.add_context(error, self, values)
-            raise
-        if not self.rules:
-            return out
-        if out.dtype.kind != "f":
-            snapshots.check_dtype(out.dtype)
-            recording = False  # integers and booleans have no gradient
-        result = object.__new__(Tensor)
-        result._start(out, Node(self, values, kwargs, out, parents, names) if recording else None)
-        if mode.watcher:
-            mode.watcher.forward(self, values, kwargs, result)
-        return result
+        if len(others) == len(args):  # no Tensors, so this is plain NumPy
+            return op.forward(*args, **kwargs)
+        for i in others:  # a node gets its own copy of an ndarray, since you may write to yours later
+            values[i] = inputs.operand(args[i], op, keep=bool(parents))
 
-    def __repr__(self) -> str:
-        return f"<primitive {self.name}>"
+        try:
+            out = op.forward(*values, **kwargs)
+        except Exception as error:
+            errors.add_context(error, op, values)  # say which op refused which shapes
+            raise
+
+        if not op.rules:
+            return out
+        if not parents or out.dtype.kind not in "fc":  # integers and booleans have no gradient
+            return op.wrap(out)
+        node = Node(op, values, kwargs, out, parents)
+        if size + out.size > op.small:
+            cache.trim(node, args)  # forget the large arrays that no rule will read
+        return op.wrap(out, node)
+
+    def gradients(
+        self, seeds: Gradients, step: Step, wanted: Callable[[Node], object], masked: bool = False
+    ) -> Gradients:
+        return gradients(seeds, step, wanted, masked)
+
+    def storage_of(self, tensor: Tensor) -> Storage:
+        return tensor._storage
+
+
+ORDINARY = Interpreter()
+interpreter = ContextVar("interpreter", default=ORDINARY)  # the one in charge
+
+
+def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+    """As `on_arrays`, but the rules run on Tensors. So they are recorded too, and the gradient has a gradient."""
+    out, args = node.values()
+    tensors = [inputs.as_tensor(arg, node.parents.get(i)) for i, arg in enumerate(args)]
+    return node.op.pull(inputs.as_tensor(g), inputs.as_tensor(out, node, node.op.wrap), tensors, node.kwargs, positions)

@@ -9,15 +9,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from autograd.check import gradcheck
+from autograd.engine.dispatch import Function
+from autograd.engine.trees import leaves
+from autograd.graph import Array
 from autograd.tensor import Tensor
-from autograd.transforms import vjp
-from autograd.trees import leaves
+from autograd.transforms.derivatives import vjp
+from autograd.transforms.gradcheck import gradcheck
 
 try:
     from hypothesis import strategies as st
@@ -40,13 +42,15 @@ def shapes(min_dims: int = 0, max_dims: int = 3, min_side: int = 0, max_side: in
     return st.lists(sides, min_size=min_dims, max_size=max_dims).map(tuple)
 
 
-def axes(ndim: int) -> st.SearchStrategy[Any]:
+def axes(ndim: int) -> st.SearchStrategy:
     """What a reduction takes as `axis`: None, an integer or a tuple, negative ones too."""
     return st.none() | (st.integers(-ndim, ndim - 1) if ndim else st.nothing()) | hnp.valid_tuple_axes(ndim)
 
 
 @st.composite
-def arrays(draw: Any, shape: Any = None, low: float = -2, high: float = 2, dtypes: Sequence[Any] = FLOATS) -> Any:
+def arrays(
+    draw: st.DrawFn, shape: Array = None, low: float = -2, high: float = 2, dtypes: Sequence[DTypeLike] = FLOATS
+) -> Array:
     """Arrays of `shape`, a tuple or a strategy, spread over (low, high).
 
     The elements are random, so they miss the ties and kinks at which finite differences mean nothing.
@@ -57,7 +61,9 @@ def arrays(draw: Any, shape: Any = None, low: float = -2, high: float = 2, dtype
 
 
 @st.composite
-def broadcastable(draw: Any, count: int, low: float = -2, high: float = 2, dtypes: Sequence[Any] = FLOATS) -> Any:
+def broadcastable(
+    draw: st.DrawFn, count: int, low: float = -2, high: float = 2, dtypes: Sequence[DTypeLike] = FLOATS
+) -> Array:
     """Tuples of `count` arrays that broadcast together."""
     full = draw(shapes())
     tails = [full[draw(st.integers(0, len(full))) :] for _ in range(count)]
@@ -65,7 +71,7 @@ def broadcastable(draw: Any, count: int, low: float = -2, high: float = 2, dtype
     return tuple(draw(arrays(shape, low, high, dtypes)) for shape in stretched)
 
 
-def check_op(f: Callable[..., Any], *operands: Any, order: int = 2) -> None:
+def check_op(f: Function, *operands: Array, order: int = 2) -> None:
     """Check `f` at `operands`, or raise AssertionError. Integer and boolean operands are held constant.
 
     On Tensors, `f` must give what it gives on ndarrays. Each gradient must have its operand's shape and dtype,
@@ -81,7 +87,7 @@ def check_op(f: Callable[..., Any], *operands: Any, order: int = 2) -> None:
     if not floats or not leaves(result):
         return
 
-    def of_floats(*values: Any) -> list[Any]:
+    def of_floats(*values: Array) -> list[Array]:
         chosen = dict(zip(floats, values, strict=True))
         return leaves(f(*[chosen[k] if k in chosen else Tensor(x) for k, x in enumerate(given)]))
 
@@ -93,12 +99,12 @@ def check_op(f: Callable[..., Any], *operands: Any, order: int = 2) -> None:
         _check_second_derivatives(of_floats, list(floats.values()), weights, rng)
 
 
-def _require(condition: Any, message: str) -> None:
+def _require(condition: object, message: str) -> None:
     if not condition:
         raise AssertionError(message)
 
 
-def _assert_close(got: Any, expected: Any, sources: list[Any], what: str) -> None:
+def _assert_close(got: Array, expected: Array, sources: list[Array], what: str) -> None:
     """Equal, but for the rounding of the narrowest float on the way."""
     precision = max([np.finfo(x.dtype).eps for x in (expected, *sources) if x.dtype.kind == "f"], default=0.0)
     tolerance = float(precision) ** 0.6
@@ -107,7 +113,7 @@ def _assert_close(got: Any, expected: Any, sources: list[Any], what: str) -> Non
         raise AssertionError(f"{what}:\n{got}\nis not\n{expected}")
 
 
-def _check_values(result: Any, expected: Any, operands: list[np.ndarray]) -> None:
+def _check_values(result: Array, expected: Array, operands: list[np.ndarray]) -> None:
     if isinstance(expected, (list, tuple)) or isinstance(result, (list, tuple)):
         kinds = [(type(x).__name__, getattr(x, "_fields", None)) for x in (result, expected)]
         _require(kinds[0] == kinds[1], f"Tensors give a {kinds[0][0]}, but ndarrays give a {kinds[1][0]}")
@@ -121,13 +127,13 @@ def _check_values(result: Any, expected: Any, operands: list[np.ndarray]) -> Non
     _assert_close(got, expected, operands, "The value on Tensors differs from that on ndarrays")
 
 
-def _check_gradients(f: Callable[..., Any], inputs: list[Tensor], outputs: list[Any], weights: list[Any]) -> None:
+def _check_gradients(f: Function, inputs: list[Tensor], outputs: list[Array], weights: list[Array]) -> None:
     """`backward`, in the operands' own dtypes and after a write to each, against the pass that gradcheck saw."""
     recorded = [(y, w) for y, w in zip(outputs, weights, strict=True) if isinstance(y, Tensor) and y.requires_grad]
     if not recorded:
         return
     expected = vjp(f, *[x.numpy().astype(np.float64) for x in inputs])[1](weights)
-    loss: Any = sum(np.sum(y * w) for y, w in recorded)
+    loss: Array = sum(np.sum(y * w) for y, w in recorded)
     for x in inputs:
         x.data[...] = np.nan
     loss.backward()
@@ -141,11 +147,11 @@ def _check_gradients(f: Callable[..., Any], inputs: list[Tensor], outputs: list[
         others.append(gradient)
 
 
-def _check_second_derivatives(f: Callable[..., Any], points: list[Any], weights: list[Any], rng: Any) -> None:
+def _check_second_derivatives(f: Function, points: list[Array], weights: list[Array], rng: np.random.Generator) -> None:
     """Differentiate the backward pass, with each operand and the incoming gradient moved along a random line."""
     lines, probes, turns = ([rng.uniform(-1, 1, np.shape(x)) for x in xs] for xs in (points, points, weights))
 
-    def probed_gradient(*distances: Any) -> Any:
+    def probed_gradient(*distances: Array) -> Array:
         moved = [x + t * line for x, t, line in zip(points, distances[:-1], lines, strict=True)]
         pullback = vjp(f, *moved)[1]
         gradients = pullback([w + distances[-1] * turn for w, turn in zip(weights, turns, strict=True)])

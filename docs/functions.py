@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from autograd import Primitive
-from autograd.dispatch import FOREIGN, FUNCTIONS, describe
+from autograd.engine.dispatch import FOREIGN, FUNCTIONS, describe
 
 PAGE = Path(__file__).with_suffix(".md")
 HEAD = """\

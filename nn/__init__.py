@@ -2,12 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from nn.activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
-from nn.checkpoints import load, save
-from nn.diagnosis import Diagnosis, Finding, diagnose
-from nn.history import History
-from nn.images import Conv2d, MaxPool2d
-from nn.layers import (
+from nn import pickles as pickles
+from nn.diagnosis.report import Diagnosis, Finding, diagnose
+from nn.layers.activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus
+from nn.layers.basic import (
     GELU,
     MLP,
     Dropout,
@@ -22,12 +20,16 @@ from nn.layers import (
     Softplus,
     Tanh,
 )
-from nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss
-from nn.module import Module, Parameter
-from nn.normalisation import BatchNorm, LayerNorm
-from nn.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
-from nn.training import fit
+from nn.layers.images import Conv2d, MaxPool2d
+from nn.layers.module import Module, Parameter
+from nn.layers.normalisation import BatchNorm, LayerNorm
+from nn.training.checkpoints import load, save
+from nn.training.history import History
+from nn.training.loop import fit
+from nn.training.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss
+from nn.training.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 
+__glassgrad__ = True  # the engine's messages skip this package's frames to find the user's line
 __all__ = [
     "GELU",
     "MLP",

@@ -17,16 +17,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd.errors import JitError
-from autograd.graph import mode
+from autograd.engine.errors import JitError
+from autograd.engine.modes import current
+from autograd.engine.trees import leaves
+from autograd.jit.capture import capture, is_array_argument
 from autograd.jit.emit import Emitter
 from autograd.jit.entry import MISS, Entry
-from autograd.jit.program import Program, Result, Var
-from autograd.jit.simplify import fingerprint, simplify
-from autograd.jit.trace import InsideAGraph, is_array_argument, trace
-from autograd.jit.watch import Watch
-from autograd.tensor import Tensor
-from autograd.trees import leaves
+from autograd.jit.guards import Watch
+from autograd.program.program import Program, Result, Var
+from autograd.program.simplify import fingerprint, simplify
+from autograd.program.tracer import InsideAGraph
+from autograd.tensor import ORDINARY, Tensor, interpreter
 
 CACHE_SIZE = 16
 PATIENCE = 32  # calls that fit no program. After so many, most such calls run eagerly: a trace costs far more
@@ -56,7 +57,9 @@ class Compiled:
         return self.programs[0][1]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if mode.tracer or mode.watcher:
+        if (
+            interpreter.get() is not ORDINARY and current(interpreter) is not ORDINARY
+        ):  # such as debug, which sees each op
             return self.function(*args, **kwargs)
         with self.lock:
             for program in self.programs:
@@ -78,20 +81,23 @@ class Compiled:
                     if (result := program[0](args, kwargs)) is not MISS:
                         self.programs = [program, *self.programs[: CACHE_SIZE - 1]]
                         return result
-        # Or gradients have to flow through this call, or its arguments overlap, or it sits on a rounding edge.
+        # Run eagerly: gradients have to flow through this call, or its arguments overlap,
+        # or rounding made a compiled branch differ from the trace.
         return self.function(*args, **kwargs)
 
     def _compile(self, args: Any, kwargs: dict[str, Any]) -> tuple[Callable[..., Any], str]:
-        if any(isinstance(x, Tensor) and x.is_computed() for x in leaves((args, kwargs))):
+        if any(isinstance(x, Tensor) and not x.is_leaf for x in leaves((args, kwargs))):
             raise InsideAGraph
         f, names = self.function, _argument_names(self.function, args, kwargs)
         roots = [("self", f), *((name, x) for name in names for x in leaves(names[name]) if not is_array_argument(x))]
         before = Watch(roots)
         try:
-            first = trace(f, args, kwargs)
+            first = capture(f, args, kwargs)
             # A change that is made once and then stays, as by model.train(), is a fact like any other.
             watch = Watch(roots) if before.changed() else before
-            program = trace(f, args, kwargs)
+            program = capture(f, args, kwargs)
+            for var, tensor in program.state.items():  # the program works on each Tensor's own memory
+                var.value = tensor.data
             _check_repeatable(f, list(names), first, program, before, watch)
         except BaseException:
             before.restore()
@@ -168,7 +174,10 @@ def _outline(program: Program) -> list[Any]:
             return numbers.setdefault(x, len(numbers))
         return fingerprint(x) if isinstance(x, Var | np.generic | np.random.Generator) or not callable(x) else None
 
-    steps = [(s.op and s.op.name, *map(describe, [*s.args, s.out, *leaves(s.kwargs)])) for s in program.instructions]
+    steps = [
+        (getattr(s.op.forward, "__code__", s.op.forward), *map(describe, [*s.args, s.out, *leaves(s.kwargs)]))
+        for s in program.instructions
+    ]
     ends = [*program.writes.values(), *program.outputs, *leaves(program.returned)]
     return [*steps, *map(describe, ends), *map(id, program.state.values())]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import operator
 import re
 from collections import Counter
 from typing import Any
@@ -11,10 +12,14 @@ import numpy as np
 
 from autograd.jit.layouts import Layouts
 from autograd.jit.memory import Memory
-from autograd.jit.program import Instruction, Program, Var
+from autograd.ops.randomness import sample
+from autograd.program.notation import ATOM, SIGN, Expression, Notation, numpy_name
+from autograd.program.program import Instruction, Program, Var, guard
+from autograd.tensor import Primitive
 
-REDUCTIONS = {"sum": "np.add.reduce", "max": "np.maximum.reduce", "min": "np.minimum.reduce"}
-_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "not_equal": "!="}
+REDUCTIONS: dict[object, str] = {np.sum: "np.add.reduce", np.max: "np.maximum.reduce", np.min: "np.minimum.reduce"}
+_SCALAR_ARITHMETIC = np.add, np.subtract, np.multiply, np.divide, np.power
+_FIXED_SHAPE = np.count_nonzero, np.any, np.all, np.argmax, np.argmin, np.argsort
 _NUMBER_NAMES = {0: "zero", 1: "one", 2: "two", 0.5: "half", -1: "minus_one"}
 _RESERVED = "np step numba kernel pointer scratch gemm constants range float int bool slice abs".split()
 
@@ -45,7 +50,7 @@ class Names:
         return self.given[var]
 
 
-class Emitter:
+class Emitter(Notation):
     """Builds `source`, and the `namespace` that holds what the source can't spell out."""
 
     def __init__(self, program: Program) -> None:
@@ -74,13 +79,13 @@ class Emitter:
 
     def fills(self, step: Instruction) -> bool:
         """Whether the instruction can write its result into a given array."""
-        if not getattr(step.out and step.out.value, "shape", ()):
+        if not getattr(step.out.value, "shape", ()):
             return False  # operators on a scalar cost a fifth of what they do on a 0-d array
-        if step.kind == "dot":
+        if step.like is np.dot:
             return step.out.dtype.kind == "f"
-        if step.kind == "concatenate":
+        if step.like is np.concatenate:
             return all(x.dtype == step.out.dtype for x in step.reads)
-        return step.is_ufunc or step.kind in (*REDUCTIONS, "matmul")
+        return step.is_ufunc or step.like in (*REDUCTIONS, np.matmul)
 
     def emit_all(self) -> None:
         for step in self.program.instructions:
@@ -89,16 +94,16 @@ class Emitter:
     def emit(self, step: Instruction) -> None:
         self.mark(step.phase)
         self.calls_numpy = True
-        if step.kind == "guard":
+        if step.op is guard:
             value, expected = self.spell(step.args[0]), step.args[1]
             failed = f"not {value}" if expected is True else value if expected is False else f"{value} != {expected}"
             self.body += [f"if {failed}:", "    return None  # this call takes another path than the traced one"]
             return
-        if step.kind == "transpose" and step.kwargs["axes"] is None and step.out not in self.program.outputs:
+        if step.like is np.transpose and step.kwargs["axes"] is None and step.out not in self.program.outputs:
             self.names.given[step.out] = self.expression(step)  # `x.T` reads best where it is used
             return
         if step.is_view and step.out.shape and self.has_address(step.args[0]) and self.layouts.follow(step):
-            operand = self.spell(self.memory.home.get(step.args[0], step.args[0]))
+            operand = self.memory.home.get(step.args[0], step.args[0])
             self.setup.append(f"{self.names[step.out]} = {self.expression(step, operand)}")  # it never moves
             self.fixed_views.add(step.out)
             return
@@ -117,16 +122,16 @@ class Emitter:
         return var.source in ("state", "constant") or var in self.memory.home or var in self.fixed_views
 
     def may_change_shape(self, step: Instruction) -> bool:
-        if step.kind in ("index", "draw"):
+        if step.like is operator.getitem or step.op is sample:
             return any(x.source != "constant" and x.dtype == bool for x in step.reads[1:])
-        if step.kind in ("count_nonzero", "any", "all", "argmax", "argmin", "argsort"):
+        if step.like in _FIXED_SHAPE:
             return False
         is_array = isinstance(step.out.value, np.ndarray | np.generic)
         return (
             is_array
             and not step.is_ufunc
             and not self.fills(step)
-            and (not step.kind or not step.op.rules)
+            and not (step.op.pure and step.op.rules)
             and not step.op.moves
         )
 
@@ -136,50 +141,46 @@ class Emitter:
             self.body += [""] * bool(self.body) + [f"# {phase}"]
             self.phase = phase
 
-    def expression(self, step: Instruction, operand: str = "") -> str:
-        kind, options = step.kind, step.kwargs
-        home = self.memory.home.get(step.out)
+    def expression(self, step: Instruction, home_of_operand: Var | None = None) -> str:
+        op, options, home = step.op, step.kwargs, self.memory.home.get(step.out)
         out = [f"out={self.spell(home)}"] if home else []
-        if _is_scalar_arithmetic(step):
-            return f" {_OPERATORS[kind]} ".join(f"({x})" if x[0] == "-" else x for x in map(self.spell, step.args))
-        args = [self.spell(arg) for arg in (self.typed_operands(step) if step.is_ufunc else step.args)]
-        args[0] = operand or args[0]
-        if kind == "concatenate":
-            return _call("np.concatenate", f"({', '.join(args)},)", str(options["axis"]), *out)
-        if kind == "max" and home and _in_short_rows(step):  # one call for all the rows, not one for each
-            starts = self.hold(np.arange(0, step.args[0].value.size, step.args[0].shape[-1]), "row_starts#")
-            flat = _call("np.maximum.reduceat", f"{args[0]}.ravel()", starts, f"{out[0]}.ravel()")
-            return f"{flat}.reshape{step.out.shape}"
-        if kind in REDUCTIONS:
-            axis = options["axis"][0] if np.shape(options["axis"]) == (1,) else options["axis"]
-            keepdims = ["keepdims=True"] * bool(options["keepdims"])
-            return _call(REDUCTIONS[kind], args[0], f"axis={self.spell(axis)}", *keepdims, *out)
-        if kind == "broadcast_to" and operand:  # a view for good, where the op itself may copy a scalar
-            return _call("np.broadcast_to", operand, str(step.out.shape))
-        if kind == "dot":
-            return _call(f"{args[0]}.dot", args[1], *out)
-        if kind == "transpose" and options["axes"] is None:
-            return f"{args[0]}.T"
-        if kind in ("transpose", "reshape", "astype", "copy"):
-            return _call(f"{args[0]}.{kind}", *map(self.spell, options.values()))
-        if kind == "index" and step.is_view:
-            return f"{args[0]}[{', '.join(map(_index_part, step.args[1:])) or '()'}]"
-        keywords = [f"{key}={self.spell(x)}" for key, x in options.items() if key.isidentifier()]
-        if len(keywords) < len(options):
-            keywords = [f"**{self.hold(options, 'options#')}"]
-        if kind == "draw":
-            return _call("np.asarray", _call(f"{args[0]}.{options['method']}", *args[1:], *keywords[1:]))
-        is_numpy = getattr(np, kind, None) is step.op.forward
-        function = f"np.{kind}" if is_numpy else self.hold(step.op.forward, step.op.name)
-        call = _call(function, *args, *keywords, *out)
-        if kind == "count_nonzero" and not step.out.shape:
+        if _is_scalar_arithmetic(step) and (short := self.with_symbol(op, step.args)):
+            return short.text
+        args = self.typed_operands(step) if step.is_ufunc else [home_of_operand or step.args[0], *step.args[1:]]
+        if not all(map(str.isidentifier, options)):
+            return self.as_call(op, args, {}, f"**{self.hold(options, 'options#')}").text
+        if op is sample:
+            keywords = [f"{key}={self.spell(x)}" for key, x in options.items() if key != "method"]
+            method = f"{self.spell(args[0])}.{options['method']}"
+            return f"np.asarray({_call(method, *map(self.spell, args[1:]), *keywords)})"
+        call = self.quicker_call(step, self.spell(args[0]), out) or self.as_call(op, args, options, *out).text
+        if step.like is np.count_nonzero and not step.out.shape:
             return f"np.intp({call})"
-        may_be_a_number = not (step.op.rules or step.is_ufunc) and hasattr(step.out.value, "shape")
+        may_be_a_number = not (op.rules or step.is_ufunc) and hasattr(step.out.value, "shape")
         return f"np.asarray({call})" if may_be_a_number else call
+
+    def quicker_call(self, step: Instruction, first: str, out: list[str]) -> str | None:
+        """The same as NumPy's usual function, with less Python on the way."""
+        if step.like is np.max and out and _in_short_rows(step):  # one call for all the rows, not one for each
+            starts = self.hold(np.arange(0, step.args[0].value.size, step.args[0].shape[-1]), "row_starts#")
+            return f"np.maximum.reduceat({first}.ravel(), {starts}, {out[0]}.ravel()).reshape{step.out.shape}"
+        if step.like in REDUCTIONS:
+            axis = step.kwargs["axis"][0] if np.shape(step.kwargs["axis"]) == (1,) else step.kwargs["axis"]
+            keepdims = ["keepdims=True"] * bool(step.kwargs["keepdims"])
+            return _call(REDUCTIONS[step.like], first, f"axis={self.spell(axis)}", *keepdims, *out)
+        return _call(f"{first}.dot", self.spell(step.args[1]), *out) if step.like is np.dot else None
+
+    def operand(self, x: object) -> Expression:
+        text = self.spell(x)
+        return Expression(text, SIGN if text.startswith("-") else ATOM)
+
+    def function(self, op: Primitive) -> str:
+        is_plain = op.like is op.forward or op.like in (np.concatenate, np.stack, np.broadcast_to)
+        return f"np.{name}" if is_plain and (name := numpy_name(op)) else self.hold(op.forward, op.name)
 
     def typed_operands(self, step: Instruction) -> list[Any]:
         """A ufunc's operands, with each Python number as a 0-d array, which is quicker to pass."""
-        if step.kind == "power" or all(isinstance(x, Var) for x in step.args):  # power has fast paths for numbers
+        if step.like is np.power or all(isinstance(x, Var) for x in step.args):  # power has fast paths for numbers
             return step.args
         operands = []
         for x, dtype in zip(step.args, step.loop_dtypes, strict=True):
@@ -256,9 +257,8 @@ class Emitter:
 
 
 def _is_scalar_arithmetic(step: Instruction) -> bool:
-    if step.kind not in _OPERATORS or step.out.shape:
-        return False
-    return step.kind == "not_equal" or all(x.dtype.kind == "f" for x in step.reads)
+    is_float = step.like in _SCALAR_ARITHMETIC and all(x.dtype.kind == "f" for x in step.reads)
+    return (is_float or step.like is np.not_equal) and not step.out.shape
 
 
 def _only_number(x: np.ndarray) -> Any:
@@ -275,13 +275,6 @@ def _in_short_rows(step: Instruction) -> bool:
 
 def _call(function: str, *args: str) -> str:
     return f"{function}({', '.join(args)})"
-
-
-def _index_part(part: Any) -> str:
-    if type(part) is not slice:
-        return "..." if part is ... else repr(part)
-    start, stop, step = ("" if bound is None else bound for bound in (part.start, part.stop, part.step))
-    return f"{start}:{stop}:{step}".removesuffix(":")
 
 
 def _describe(array: np.ndarray) -> str:

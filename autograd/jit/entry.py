@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import mode
-from autograd.jit.program import Program, Result, Var
-from autograd.jit.trace import is_array_argument
-from autograd.jit.watch import HELPERS, Fact, Watch
-from autograd.tensor import Tensor, cut_off, hold
+from autograd.engine.lifetimes import cut_off
+from autograd.graph import Node, recording
+from autograd.jit.capture import is_array_argument
+from autograd.jit.guards import HELPERS, Fact, Watch
+from autograd.ops.randomness import sample
+from autograd.program.program import Program, Result, Var
+from autograd.tensor import Tensor, wrap
 
 MISS = object()  # the program does not fit this call, and has changed nothing
 
@@ -28,9 +30,9 @@ def _overlap(arrays: list[np.ndarray], others: list[np.ndarray]) -> bool:
     return any(sum(np.may_share_memory(array, other) for other in others) > 1 for array in arrays)
 
 
-def _tensor(value: np.ndarray, node: Any, finished: bool, grad: Any) -> Tensor:
-    tensor = hold(value, None)
-    tensor.node, tensor.finished, tensor.stored_grad = node, finished, grad
+def _tensor(value: np.ndarray, node: Node | None, grad: np.ndarray | None) -> Tensor:
+    tensor = wrap(value)
+    tensor.node, tensor._storage.grad = node, grad
     return tensor
 
 
@@ -40,22 +42,22 @@ class Entry:
     ) -> None:
         """`watch` has the facts that must hold before a call, and `flags` those that the call makes true."""
         self.program = program
-        self.held: dict[str, Any] = {"np": np, "MISS": MISS, "mode": mode, "step": step, **HELPERS}
+        self.held: dict[str, Any] = {"np": np, "MISS": MISS, "recording": recording, "step": step, **HELPERS}
         self.reads: list[str] = []  # take the arguments apart, each line leaving on a mismatch
         self.values: list[str] = []  # what `step` is called with
         self.arguments = iter(program.arguments)
         self.updated = {id(var.value) for var in program.writes if var.source == "state"}
         self.match(args, "args")
         self.match(kwargs, "kwargs") if kwargs else self.require("not kwargs")
-        self.require(f"mode.recording is {mode.recording}")
+        self.require("recording.get()" if recording.get() else "not recording.get()")
         for fact in watch.facts:
             self.require(fact.test.format(self.hold(fact.holder), self.hold(fact.seen)))
         for tensor in program.state.values():
             self.require(f"{self.hold(tensor)}.node is {self.hold(tensor.node)}")
         for tensor, old in program.old_grads:
-            self.require(f"{self.hold(tensor)}.stored_grad is {'not ' * bool(old)}None")
+            self.require(f"{self.hold(tensor.storage)}.grad is {'not ' * bool(old)}None")
             if old:
-                self.values.append(f"np.array({self.hold(tensor)}.stored_grad, order='C')")
+                self.values.append(f"np.array({self.hold(tensor.storage)}.grad, order='C')")
 
         lines = ["try:", *_indent(self.reads), "except (LookupError, AttributeError):", "    return MISS"]
         lines += self.run(watch, flags)
@@ -91,10 +93,10 @@ class Entry:
         written = var in self.program.writes
         self.require(same_type)
         if isinstance(x, Tensor):
-            self.reads += [f"value = {name}.{'data' if written else 'peek()'}"]
+            self.reads += [f"value = {name}.{'data' if written else '_storage.read(False)'}"]
             self.require(f"{name}.node is None")
             self.reads += [f"{name} = value"]
-            x = x.data if written else x.peek()
+            x = x.data if written else x.storage.read(keep=False)
         self.require(f"{name}.shape == {x.shape} and {name}.strides == {x.strides}")
         self.require(f"{name}.dtype is {self.hold(x.dtype)} or {name}.dtype == {self.hold(x.dtype)}")
         if self.updated:  # it must not be the .data of a Tensor that changes on the way, or a view of that
@@ -112,7 +114,7 @@ class Entry:
             captured = [*(var.value for var in program.state), *(array for _, array in watch.arrays)]
             everything = [*self.values[: len(program.arguments)], *map(self.hold, captured)]
             lines.append(f"if {self.hold(_overlap)}([{', '.join(written)}], [{', '.join(everything)}]): return MISS")
-        draws = {step.args[0].bit_generator for step in program.instructions if step.kind == "draw"}
+        draws = {step.args[0].bit_generator for step in program.instructions if step.op is sample}
         sources = [f"{self.hold(bits)}.state" for bits in draws]
         lines += [f"state{i} = {source}" for i, source in enumerate(sources)]
         call = f"outputs = step({', '.join(self.values)})"
@@ -123,15 +125,17 @@ class Entry:
 
         places = (f"outputs[{i}]" for i in range(len(program.outputs)))
         built = {result: self.build(result, next(places), result.grad and next(places)) for result in program.results}
-        lines += [f"{self.hold(tensor)}.stored_grad = {var and next(places)}" for tensor, var in program.new_grads]
+        lines += [f"{self.hold(tensor.storage)}.grad = {var and next(places)}" for tensor, var in program.new_grads]
         return [*lines, f"return {self.nest(program.returned, built)}"]
 
     def build(self, result: Result, value: str, grad: Any) -> str:
         if result.form != "tensor":
             return value + {"array": "", "scalar": "[()]", "number": ".item()"}[result.form]
         node = cut_off("jit", _NOT_RECORDED) if result.needs_gradient else None
+        if node:
+            node.notes["finished"] = result.finished
         value += "[()]" * isinstance(result.var.value, np.generic)
-        return f"{self.hold(_tensor)}({value}, {self.hold(node)}, {result.finished}, {grad})"
+        return f"{self.hold(_tensor)}({value}, {self.hold(node)}, {grad})"
 
     def nest(self, x: Any, built: dict[Result, str]) -> str:
         if isinstance(x, dict):

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.jit.program import Instruction, Var
+from autograd.ops.indexing import scatter
+from autograd.program.notation import numpy_name
+from autograd.program.program import Instruction, Var, guard
 
 ARITHMETIC = {
     "add": "{0} + {1}",
@@ -44,8 +46,13 @@ MAX_SERIAL = 4096  # elements reduced along contiguous rows, each waiting for th
 MAX_FLOAT32_SUM = 512  # terms added in a row; NumPy adds in pairs, and so rounds less
 
 
+def kind_of(step: Instruction) -> str:
+    """NumPy's name for what an instruction computes, which the tables above go by."""
+    return {guard: "guard", scatter: "scatter"}.get(step.op) or numpy_name(step.op) or ""
+
+
 def is_product(step: Instruction) -> bool:
-    return step.kind in ("dot", "matmul")
+    return kind_of(step) in ("dot", "matmul")
 
 
 def reduced_axes(step: Instruction) -> set[int]:
@@ -56,14 +63,14 @@ def reduced_axes(step: Instruction) -> set[int]:
 def operand_dtypes(step: Instruction) -> Any:
     if step.is_ufunc:
         return step.loop_dtypes
-    if step.kind == "where":
+    if kind_of(step) == "where":
         return np.dtype(bool), step.out.dtype, step.out.dtype
     return [step.args[0].dtype] * len(step.args)
 
 
 def formula(step: Instruction) -> str | None:
     """An expression in the operands {0}, {1}, ..., or None to leave the instruction to NumPy."""
-    kind, arrays = step.kind, [var.value for var in (*step.reads, *filter(None, [step.out]))]
+    kind, arrays = kind_of(step), [var.value for var in (*step.reads, step.out)]
     if not all(hasattr(x, "dtype") and x.size and x.dtype.char in "fd?lqiB" and x.dtype.isnative for x in arrays):
         return None
     if kind == "scatter":
@@ -95,7 +102,7 @@ def formula(step: Instruction) -> str | None:
 
 
 def _of_ufunc(step: Instruction) -> str | None:
-    kind, computes_in = step.kind, {dtype.kind for dtype in step.loop_dtypes}
+    kind, computes_in = kind_of(step), {dtype.kind for dtype in step.loop_dtypes}
     if kind in COMPARISONS and not (computes_in == {"u"} and len(step.reads) == 1):
         return f"{{0}} {COMPARISONS[kind]} {{1}}"
     if kind in TRANSCENDENTAL and step.out.dtype.kind == "f" and step.out.value.size <= MAX_TRANSCENDENTAL:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autograd.jit.emit import Names
-from autograd.jit.formulas import BLAS
-from autograd.jit.program import Instruction, Var
+from autograd.jit.formulas import BLAS, kind_of
+from autograd.program.program import Instruction, Var
 
 MAX_STACK = 4096  # elements of one temporary
 MAX_STACK_IN_ALL = 16_384  # a thread's stack may be small
@@ -31,7 +31,7 @@ class Access:
 class Statement:
     step: Instruction
     formula: str
-    reads: list[tuple[Any, np.dtype[Any]]]  # an Access or a number, and the dtype to take it as
+    reads: list[tuple[Any, np.dtype]]  # an Access or a number, and the dtype to take it as
     write: Any  # an Access, or None for a guard
     start: str | None  # set if `write` is a total that the formula adds to
 
@@ -121,7 +121,7 @@ class Kernel:
             self.stack[out] = self.names[out]
             self.prologue.append(f"{self.stack[out]} = scratch({size}, np.{out.dtype.type.__name__})")
 
-    def number(self, x: Any, dtype: np.dtype[Any]) -> str:
+    def number(self, x: Any, dtype: np.dtype) -> str:
         if dtype.kind != "f" or repr(float(x)) in ("0.0", "1.0", "2.0"):
             return _cast(repr(x), dtype)
         key = float(x).hex(), dtype
@@ -149,7 +149,7 @@ class Kernel:
             parts = [name if stride == 1 else f"{stride} * {name}" for name, stride in terms]
             return f"{self.memory(x)}[{' + '.join(parts + [str(x.offset)] * bool(x.offset or not parts))}]"
 
-        def load(x: Any, dtype: np.dtype[Any]) -> str:
+        def load(x: Any, dtype: np.dtype) -> str:
             if not isinstance(x, Access):
                 return self.number(x, dtype)
             if (x, x.owner) not in values:
@@ -173,7 +173,7 @@ class Kernel:
                 # A reader in this loop finds the value in a local variable, since the loops were fused.
                 is_stored = self.steps[step] > 1 or not self.is_read_only_by(step.out, steps)
                 name = values[write, step.out] = self.names.new("v#") if is_stored else self.names[step.out]
-                cast = step.kind in ("astype", "power")
+                cast = kind_of(step) in ("astype", "power")
                 body.append(f"{name} = {_cast(expression, step.out.dtype) if cast else expression}")
                 if is_stored:
                     self.reserve(step.out)
@@ -182,5 +182,5 @@ class Kernel:
         return [*before, *nest, *("    " * len(axes) + line for line in body)]
 
 
-def _cast(expression: str, dtype: np.dtype[Any]) -> str:
+def _cast(expression: str, dtype: np.dtype) -> str:
     return f"np.{'bool_' if dtype.kind == 'b' else dtype.name}({expression})"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from autograd.jit.program import Instruction, Var
+from autograd.program.program import Instruction, Var
 
 
 class Place(NamedTuple):
@@ -36,8 +37,8 @@ class Layouts(dict[Var, Place]):
     def follow(self, step: Instruction) -> bool:
         """Place the result of an instruction that takes a view. Returns whether it is one."""
         operand, *index = step.args
-        if step.kind == "index":
+        if step.like is operator.getitem:
             return self.look(step.out, operand, lambda x: x[tuple(index) if ... in index else (*index, ...)])
-        if step.kind == "broadcast_to":
+        if step.like is np.broadcast_to:
             return self.look(step.out, operand, lambda x: np.broadcast_to(x, step.out.shape))
         return self.look(step.out, operand, lambda x: step.op.forward(x, **step.kwargs))

@@ -13,11 +13,11 @@ import numpy as np
 
 from autograd.jit import native
 from autograd.jit.emit import Emitter
-from autograd.jit.formulas import BLAS, REDUCTIONS, formula, is_product, operand_dtypes, reduced_axes
+from autograd.jit.formulas import BLAS, REDUCTIONS, formula, is_product, kind_of, operand_dtypes, reduced_axes
 from autograd.jit.kernel import Access, Kernel, Loop, Statement
-from autograd.jit.program import Instruction, Program, Var
 from autograd.ops.indexing import pieces_of
 from autograd.ops.joining import places_in_concatenation
+from autograd.program.program import Instruction, Program, Var
 
 MAX_KERNEL = 100  # statements, since compile time grows faster than a kernel does
 MAX_NATIVE = 400  # instructions in all: the last ones, since the update gains most
@@ -39,7 +39,7 @@ class LoopEmitter(Emitter):
         super().__init__(program)
 
     def fills(self, step: Instruction) -> bool:
-        return (step in self.formulas and step.kind != "guard") or super().fills(step)
+        return (step in self.formulas and kind_of(step) != "guard") or super().fills(step)
 
     def is_array(self, var: Var) -> bool:
         return var in self.in_kernels or super().is_array(var)
@@ -58,7 +58,7 @@ class LoopEmitter(Emitter):
             else:
                 self.finish_kernel()
                 self.emit(step)
-                if step.out and step.out not in self.memory.home:
+                if kind_of(step) != "guard" and step.out not in self.memory.home:
                     self.settle_layout(step.out)
         self.finish_kernel()
 
@@ -96,16 +96,17 @@ class LoopEmitter(Emitter):
 
     def loops_for(self, step: Instruction) -> Iterator[Loop]:
         form, out = self.formulas[step], step.out
+        is_guard = kind_of(step) == "guard"
 
         def loop(shape: Any, reads: Any, write: Any, dtypes: Any, start: str | None = None, form: str = form) -> Loop:
             return Loop(shape, [Statement(step, form, list(zip(reads, dtypes, strict=True)), write, start)])
 
-        if step.kind in ("scatter", "concatenate"):
-            if step.kind == "scatter":
+        if kind_of(step) in ("scatter", "concatenate"):
+            if kind_of(step) == "scatter":
                 yield loop(out.shape, [0], self.access(out, out.shape), [out.dtype], form="{0}")
             for part, index in _parts(step):
                 write = self.access(out, part.shape, lambda x, index=index: x[index])  # type: ignore[misc]
-                reads = [write] * (step.kind == "scatter") + [self.access(part, part.shape)]
+                reads = [write] * (kind_of(step) == "scatter") + [self.access(part, part.shape)]
                 yield loop(part.shape, reads, write, [out.dtype] * len(reads))
         elif is_product(step):
             a, b = step.args
@@ -116,15 +117,15 @@ class LoopEmitter(Emitter):
             found = loop(shape, [left, right], product, [out.dtype] * 2, "0")
             if form != BLAS or found.blas_arguments():
                 yield found
-        elif step.kind in REDUCTIONS:
+        elif kind_of(step) in REDUCTIONS:
             (x,), axes = step.args, reduced_axes(step)
             kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
             write = self.access(out, x.shape, lambda total: total.reshape(kept))
-            yield loop(x.shape, [self.access(x, x.shape)], write, [x.dtype], REDUCTIONS[step.kind][0])
+            yield loop(x.shape, [self.access(x, x.shape)], write, [x.dtype], REDUCTIONS[kind_of(step)][0])
         else:
-            whole = out.shape if out else ()
+            whole = out.shape
             reads = [self.access(x, whole) for x in step.args]
-            yield loop(whole, reads, out and self.access(out, whole), operand_dtypes(step))
+            yield loop(whole, reads, None if is_guard else self.access(out, whole), operand_dtypes(step))
 
     def is_read_only_by(self, var: Var, steps: set[Instruction]) -> bool:
         if self.memory.home.get(var, var).source == "state":
@@ -144,7 +145,7 @@ class LoopEmitter(Emitter):
         kernel = Kernel(self.pending, self.names, self.is_read_only_by)
         self.mark(self.pending[0].statements[0].step.phase)
         self.pending = []
-        made = {step.out for step in kernel.steps if step.out}
+        made = {step.out for step in kernel.steps if kind_of(step) != "guard"}
         self.body += [f"{self.names[x]} = {self.allocation(x)}" for x in kernel.arrays if x in made]
         passed = [self.spell(var) for var in kernel.arrays]
         if kernel.numbers:  # passed in, so that a changed number compiles nothing
@@ -154,14 +155,14 @@ class LoopEmitter(Emitter):
         name = self.names.new("kernel#")
         self.kernels += ["", "", *kernel.source(name)]
         call = f"{name}({', '.join(passed)})"
-        guarded = any(step.kind == "guard" for step in kernel.steps)
+        guarded = any(kind_of(step) == "guard" for step in kernel.steps)
         self.body += [f"if {call}:", "    return None  # this call takes another path"] if guarded else [call]
         self.in_kernels |= made
 
 
 def _parts(step: Instruction) -> Iterator[tuple[Var, Any]]:
     """The operands of a scatter or a concatenation, each with its index in the result."""
-    if step.kind == "scatter":
+    if kind_of(step) == "scatter":
         for part, index in pieces_of(tuple(step.args), step.kwargs["lengths"]):
             yield part, index if ... in index else (*index, ...)
     else:

@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from autograd.jit.program import Instruction, Program, Var
+import numpy as np
+
+from autograd.program.program import Instruction, Program, Var
 
 
 class Memory:
@@ -16,7 +18,7 @@ class Memory:
         """`fills` says whether a back end can have an instruction write into a given array."""
         self.steps = program.instructions
         self.fills = set(filter(fills, self.steps))
-        self.maker = {step.out: (i, step) for i, step in enumerate(self.steps) if step.out}
+        self.maker = {step.out: (i, step) for i, step in enumerate(self.steps)}
         self.home: dict[Var, Var] = {}
         self.buffers: list[Var] = []
 
@@ -24,7 +26,7 @@ class Memory:
         self.looks_into: dict[Var, set[Var]] = {}
         self.last_use: dict[Var, int] = {}
         for i, step in enumerate(self.steps):
-            shared = [x for x in step.reads if step.out and _may_look_into(step, x)]
+            shared = [x for x in step.reads if _may_look_into(step, x)]
             if shared:
                 self.looks_into[step.out] = set().union(*map(self.owners, shared))
             self.last_use.update({owner: i for x in step.reads for owner in self.owners(x)})
@@ -46,9 +48,9 @@ class Memory:
         return var.layout == step.out.layout and (last < at or (last == at and in_step))
 
     def _can_fail(self, step: Instruction) -> bool:
-        if step.kind == "power":
+        if step.like is np.power:
             return step.out.dtype.kind != "f"  # integers refuse a negative exponent
-        return not (step in self.fills or step.is_view or step.is_ufunc or step.kind in ("astype", "where"))
+        return not (step in self.fills or step.is_view or step.is_ufunc or step.like in (np.astype, np.where))
 
     def _update_in_place(self, program: Program) -> None:
         # State changes only once nothing can fail, so a failed guard or an error leaves it whole.

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
-from autograd.dispatch import UnsupportedOption
+from autograd.engine.dispatch import UnsupportedOption
+from autograd.engine.trees import leaves
 from autograd.graph import Array
 from autograd.tensor import Tensor
-from autograd.trees import leaves
 
 Axis = Any  # an integer, a tuple of them, or None for all
+Sizes = Any  # a shape or a list of axes, or one integer for a tuple of one
 Shape = tuple[int, ...]
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+DType = DTypeLike | None
 
 
-def as_array(x: Any) -> Array:
+def as_array(x: Array) -> Array:
     """Lists and numbers become arrays. Tensors stay as they are, and a list that holds some becomes one."""
     if isinstance(x, Tensor) or type(x) is np.ndarray:
         return x
@@ -26,17 +30,17 @@ def as_array(x: Any) -> Array:
     return np.asarray(x)
 
 
-def as_float(x: Any) -> Array:
+def as_float(x: Array) -> Array:
     x = as_array(x)
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
 
-def as_dtype(x: Array, dtype: Any) -> Array:
+def as_dtype(x: Array, dtype: DType) -> Array:
     """Apply a `dtype=` option."""
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
 
 
-def integers(sizes: Any) -> Shape:
+def integers(sizes: Sizes) -> Shape:
     """A shape or a list of axes, which NumPy also accepts as one integer."""
     if type(sizes) is int:
         return (sizes,)
@@ -50,7 +54,7 @@ def axes_of(x: Array, axis: Axis) -> Shape:
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
-def refuse(**options: Any) -> None:
+def refuse(**options: object) -> None:
     """These options have no gradient, so each must have been left at None."""
     for name, value in options.items():
         if value is not None:

@@ -2,41 +2,42 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from typing import Any
 
 import numpy as np
 
-from autograd import errors, snapshots
-from autograd.dispatch import FUNCTIONS, describe, implements
-from autograd.graph import Array, mode
+from autograd.engine import errors
+from autograd.engine.cache import IN_PLACE
+from autograd.engine.dispatch import FUNCTIONS, describe, implements
+from autograd.engine.inputs import check_dtype
+from autograd.engine.views import View, base_of, overwrite
+from autograd.graph import Array, Options, recording
+from autograd.ops.arguments import DType, Sizes
 from autograd.ops.constants import needs_gradient, on_values, without_a_rule
-from autograd.ops.indexing import (
-    ASSIGN_HINT,
-    ASSIGN_RULES,
-    assign,
-    assign_in_place,
-    is_basic,
-    may_forget,
-    parts_of,
-    was_assigned,
-)
+from autograd.ops.indexing import FEW, add_at, assign, is_basic, parts_of
 from autograd.tensor import Primitive, Tensor, wrap
-from autograd.views import View
-
-_assign_in_place = Primitive(assign_in_place, *ASSIGN_RULES, name="assign", selects=True, hint=ASSIGN_HINT)
 
 
-def _check_writable(target: Tensor, values: Any) -> None:
-    if not mode.recording:
+def _overwriting(op: Primitive) -> Primitive:
+    twin = copy.copy(op)
+    twin.forward = IN_PLACE[op.like]
+    return twin
+
+
+_OVERWRITING = {op: _overwriting(op) for op in (assign, add_at)}
+
+
+def _check_writable(target: Tensor, values: object) -> None:
+    if not recording.get():
         return
-    base = target.base if isinstance(target, View) else target
-    if base.node and not base.is_computed():
+    base = base_of(target)
+    if base.node and base.is_leaf:
         raise RuntimeError(
             "A leaf that needs a gradient can't be changed while ops are recorded. For an update, write "
             "`with no_grad(): p -= lr * p.grad`. To differentiate through the change, make it on t.copy()."
         )
-    if base.node and isinstance(target, View) and not target.recorded:
+    if base.node and isinstance(storage := target.storage, View) and not storage.is_recorded:
         raise RuntimeError("This view was taken under no_grad(), so a write to it can't be recorded. Take it again.")
     if target.dtype.kind != "f" and needs_gradient(values):
         raise errors.leak(f"Writing into a Tensor of {target.dtype}", "Create the target with dtype=float.")
@@ -45,53 +46,67 @@ def _check_writable(target: Tensor, values: Any) -> None:
 def _become(target: Tensor, result: Array) -> None:
     if not isinstance(result, Tensor):
         result = Tensor(result)
-    target.overwrite(result.frozen(), result.node if mode.recording else target.node)
+    overwrite(target, result.storage.read(), result.node if recording.get() else target.node)
+
+
+def update(op: Primitive, target: Tensor, *operands: Array, **options: object) -> None:
+    """`target = op(target, ...)`. It writes over the old numbers if it can, so that a loop that fills rows is O(n)."""
+    is_recorded = needs_gradient((target, operands[0]))
+    for x in operands:
+        if isinstance(x, Tensor):
+            x.storage.refresh()  # a view of the target takes hold of its numbers now, and so keeps them
+    storage = target.storage
+    if storage.is_lent and not is_recorded:
+        values = [x.storage.read(keep=False) if isinstance(x, Tensor) else x for x in operands]
+        IN_PLACE[op.like](storage.lend(), *values, **options)
+        return
+    # A graph needs the old numbers unless it can compute them again.
+    can_replay = target.size > FEW and target.node and target.node.parents and storage.is_as_made_by(target.node)
+    may_overwrite = storage.is_private() and (can_replay or not is_recorded)
+    result = (_OVERWRITING[op] if may_overwrite else op)(target, *operands, **options)
+    if result.node:
+        result.node.op = op
+    _become(target, result)
 
 
 @implements(operator.setitem)
-def setitem(target: Tensor, index: Any, values: Any) -> None:
-    index = parts_of(index)
+def setitem(target: Tensor, index: object, values: Array) -> None:
+    parts, storage = parts_of(index), target.storage
     if isinstance(values, (list, tuple)):
         values = np.stack(values) if any(isinstance(item, Tensor) for item in values) else np.array(values)
     if np.iscomplexobj(values):
         raise errors.not_real(np.dtype(complex))
     _check_writable(target, values)
-    is_own_view = isinstance(values, View) and values.base is target and values.recorded
-    if is_own_view and is_basic(index) and values.index == index:
+    source = values.storage if isinstance(values, Tensor) else None
+    if (
+        type(source) is View
+        and source.base is target
+        and source.is_recorded
+        and is_basic(parts)
+        and source.index == parts
+    ):
         return  # the second half of `t[i] += v`, whose first half wrote through the view
-    if isinstance(target, View) and target.is_wide() and may_forget(target):
-        places = target.locate(index, writing=True)
-        target.let_go()
-        target.base[places] = values
-    elif not mode.tracer and not needs_gradient((target, values)):
-        operands = [part.peek() if isinstance(part, Tensor) else part for part in (values, *index)]
-        assign_in_place(target.data, *operands)
-    elif may_forget(target):
-        # No rule reads the target's numbers, so a loop that fills it need not copy it at each turn.
-        if isinstance(values, Tensor):
-            values.frozen()
-        target.frozen()
-        op = _assign_in_place if target.owns_value() and not target.is_exposed() else assign
-        result = op(target, values, *index)
-        result.node.args[0] = result.node.out = snapshots.blank(target.shape, target.dtype)
-        _become(target, result)
+    if type(storage) is View and storage.is_wide() and target.size > FEW:
+        places = storage.locate(parts, writing=True)
+        storage.let_go()
+        storage.base[places] = values
     else:
-        _become(target, assign(target, values, *index))
+        update(assign, target, values, *parts)
 
 
 @implements("in place")
-def in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
+def in_place(ufunc: np.ufunc, target: Tensor, other: object) -> Tensor:
     result = FUNCTIONS[ufunc](target, other)
-    return result if _is_scalar(target) else _store(target, result, ufunc.__name__)
+    return result if is_scalar(target) else _store(target, result, ufunc.__name__)
 
 
-def _is_scalar(target: Tensor) -> bool:
+def is_scalar(x: Tensor) -> bool:
     """Whether NumPy would have an immutable scalar here, and not a 0-d array."""
-    if target.shape or isinstance(target, View):
+    if x.shape or isinstance(x.storage, View):
         return False
-    if target.node:
-        return target.is_computed() and not was_assigned(target)
-    return isinstance(target.peek(), np.generic)
+    if x.node:
+        return not x.is_leaf and x.node.op is not assign
+    return isinstance(x.storage.read(keep=False), np.generic)
 
 
 @implements("out")
@@ -104,7 +119,7 @@ def _store(target: Tensor, result: Array, what: str) -> Tensor:
         )
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"{what} in place gives {result.dtype}, but the target holds {target.dtype}. Make it float.")
-    if result.shape and target.peek().flags.c_contiguous:  # any other layout has to be kept
+    if result.shape and target.storage.read(keep=False).flags.c_contiguous:  # any other layout has to be kept
         _become(target, result.astype(target.dtype, copy=False))
     else:
         target[...] = result
@@ -112,7 +127,7 @@ def _store(target: Tensor, result: Array, what: str) -> Tensor:
 
 
 @implements("ufunc options")
-def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
     what = describe(ufunc)
     (out, *_), ours = kwargs.get("out", [None]), FUNCTIONS.get(ufunc)
     if isinstance(out, Tensor) and kwargs.keys() <= {"out", "where"}:
@@ -127,44 +142,45 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str,
                 f"Writing {what} into an ndarray (array += t, or out=array)",
                 "Write array = array + t, or start from np.zeros_like(t).",
             )
-        if mode.tracer:
-            mode.tracer.refuse(
-                "writes into a local or captured ndarray",
-                "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor.",
-            )
-    elif ours and hasattr(ours, "__kwdefaults__") and set(kwargs) <= set(ours.__kwdefaults__ or ()):
+        how = "a write into a local or captured ndarray"
+        return ufunc(*[x.storage.reveal(np.asarray, how) if isinstance(x, Tensor) else x for x in args], **kwargs)
+    if ours and hasattr(ours, "__kwdefaults__") and set(kwargs) <= set(ours.__kwdefaults__ or ()):
         return ours(*args, **kwargs)
     options = ", ".join(f"{key}=" for key in kwargs)
     return without_a_rule(ufunc, args, kwargs, f"{what} with {options}" if ours else what)
 
 
+def _filled_like(a: Tensor, dtype: DType, order: Array, shape: Sizes, device: Array) -> Tensor:
+    value = np.zeros_like(a.storage.read(keep=False), dtype, order, shape=shape, device=device)
+    check_dtype(value.dtype)
+    return wrap(value, kind=type(a) if a.stands_in else Tensor)
+
+
 @implements(np.zeros_like, np.empty_like)
 def zeros_like(
-    a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+    a: Tensor, dtype: DType = None, order: str = "K", subok: bool = True, shape: Sizes = None, *, device: object = None
 ) -> Tensor:
-    value = np.zeros_like(a.peek(), dtype, order, shape=shape, device=device)
-    snapshots.check_dtype(value.dtype)
-    return wrap(mode.tracer.adopt(value, like=a) if mode.tracer else value)
+    return _filled_like(a, dtype, order, shape, device)
 
 
 @implements(np.full_like)
 def full_like(
     a: Tensor,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
+    fill_value: Array,
+    dtype: DType = None,
+    order: str = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: Sizes = None,
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Tensor:
-    result = zeros_like(a, dtype, order, subok, shape, device=device)
+    result = _filled_like(a, dtype, order, shape, device)
     result[...] = fill_value
     return result
 
 
 @implements(np.ones_like)
 def ones_like(
-    a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+    a: Tensor, dtype: DType = None, order: str = "K", subok: bool = True, shape: Sizes = None, *, device: object = None
 ) -> Tensor:
     return full_like(a, 1, dtype, order, subok, shape, device=device)

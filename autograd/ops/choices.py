@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, refuse
 from autograd.ops.elementwise import positive, ufunc
@@ -65,8 +64,8 @@ def clip(
     return positive(a) if high is None else minimum(a, high)
 
 
-# A product is many times quicker than np.where. Where it makes NaN of an inf, `Usage` puts the 0 back.
-_where = Primitive(
+# A product is many times quicker than np.where. Where it makes NaN of an inf, `Masked` puts the 0 back.
+where_ = Primitive(
     np.where,
     None,
     lambda g, out, condition, x, y: g * condition,
@@ -81,7 +80,7 @@ def where(condition: Array, *choices: Array) -> Array:
     condition = as_array(condition)
     if condition.dtype != bool:
         condition = condition != 0
-    return _where(condition, *choices) if choices else np.nonzero(condition)
+    return where_(condition, *choices) if choices else np.nonzero(condition)
 
 
 @implements(np.select)
@@ -93,7 +92,7 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
     choices = [x if isinstance(x, (int, float)) else as_array(x) for x in (*choicelist, default)]
     result = as_array(choices[-1]).astype(np.result_type(*choices))
     for condition, choice in zip(list(condlist)[::-1], choices[-2::-1], strict=True):
-        result = _where(as_array(condition), choice, result)
+        result = where_(as_array(condition), choice, result)
     return result
 
 
@@ -110,7 +109,7 @@ _nan_to_num = Primitive(
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
     result = _nan_to_num(x, nan, posinf, neginf)
     if copy or not x.shape:
         return result

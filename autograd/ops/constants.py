@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd import errors
-from autograd.custom import read_only
-from autograd.dispatch import FUNCTIONS, implements
-from autograd.graph import mode
-from autograd.snapshots import IMMUTABLE, blank
+from autograd.engine import errors
+from autograd.engine.dispatch import FUNCTIONS, Function, implements
+from autograd.engine.inputs import IMMUTABLE
+from autograd.engine.snapshots import blank, read_only
+from autograd.engine.trees import leaves, rebuild
+from autograd.graph import Array, Options, recording
 from autograd.tensor import Primitive, Tensor
-from autograd.trees import leaves, rebuild
 
 
-def on_values(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def on_values(function: Function, args: tuple, kwargs: Options) -> Any:
     """Call NumPy's own `function` on the numbers, wherever in the call the Tensors are."""
     parts = leaves((args, kwargs))
     places = [i for i, part in enumerate(parts) if isinstance(part, Tensor)]
     template = rebuild((args, kwargs), [None] * len(parts))
     others = [None if isinstance(part, Tensor) else part for part in parts]
 
-    def forward(*values: Any) -> Any:
+    def forward(*values: object) -> Any:
         filled = list(others)
         for place, value in zip(places, values, strict=True):
             filled[place] = read_only(value)
@@ -33,21 +32,21 @@ def on_values(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -
     return Primitive(forward, name=function.__name__)(*[parts[place] for place in places])
 
 
-def needs_gradient(tree: Any) -> bool:
-    return mode.recording and any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in leaves(tree))
+def needs_gradient(tree: object) -> bool:
+    return bool(recording.get()) and any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in leaves(tree))
 
 
 @implements("no rule")
-def without_a_rule(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], what: str) -> Any:
+def without_a_rule(function: Function, args: tuple, kwargs: Options, what: str) -> Any:
     if needs_gradient((args, kwargs)):
         raise errors.unsupported(what)
     return on_values(function, args, kwargs)
 
 
-def constant(function: Any) -> Callable[..., Any]:
-    op = Primitive(function)
+def constant(function: Function) -> Function:
+    op = Primitive(function, hint="For a power, write t ** 2." if function is np.bitwise_xor else "")
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         simple = IMMUTABLE.issuperset(map(type, (*args[1:], *kwargs.values())))
         if simple and args and isinstance(args[0], Tensor):
             return op(*args, **kwargs)
@@ -56,10 +55,10 @@ def constant(function: Any) -> Callable[..., Any]:
     return op if isinstance(function, np.ufunc) else call
 
 
-def _of_the_shape(function: Any) -> Callable[..., Any]:
+def _of_the_shape(function: Function) -> Function:
     """A function that looks only at shapes and dtypes, and so is no concern of a tracer."""
 
-    def stand_in(x: Any) -> Any:
+    def stand_in(x: Array) -> Any:
         return blank(x.shape, x.dtype) if isinstance(x, Tensor) else x
 
     return lambda *args, **kwargs: function(*map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()})
@@ -69,7 +68,7 @@ _heaviside = Primitive(np.heaviside)
 
 
 @implements(np.heaviside)
-def heaviside(x1: Any, x2: Any) -> Any:
+def heaviside(x1: Array, x2: Array) -> Any:
     """Flat in `x1`. But `x2` is the value at 0, and may need a gradient."""
     steps = _heaviside(x1, x2)
     return np.where(np.equal(x1, 0), x2, steps) if needs_gradient(x2) else steps

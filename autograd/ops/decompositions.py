@@ -1,4 +1,4 @@
-"""Matrix factorisations. A Primitive has one output, so the factors travel packed into one array.
+"""Matrix factorisations.
 
 The vectors of a repeated eigenvalue or singular value are an arbitrary choice, with no derivative.
 The rules leave them out, and `_arbitrary` turns the gradient into NaN if the result does use one.
@@ -6,36 +6,16 @@ The rules leave them out, and `_arbitrary` turns the gradient into NaN if the re
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import UnsupportedOption, implements
+from autograd.engine.bundles import several
+from autograd.engine.dispatch import UnsupportedOption, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Shape
-from autograd.ops.indexing import gather
 from autograd.ops.linalg import SQUARE, inverse_for_gradient, result_type
-from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive, Tensor
-
-
-def _pack(factors: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([factor.reshape(-1) for factor in factors])
-
-
-def _unpack(packed: Array, a: Array, *shapes: Shape) -> list[Array]:
-    """The factors of `a`, given their shapes for a single matrix."""
-    factors, start = [], 0
-    for shape in [a.shape[:-2] + shape for shape in shapes]:
-        end = start + math.prod(shape)
-        is_plain = type(packed) is np.ndarray
-        factors.append(
-            packed[start:end].reshape(shape) if is_plain else shaped(gather(packed, slice(start, end)), shape)
-        )
-        start = end
-    return factors
 
 
 def _lower_half(x: Array) -> Array:
@@ -106,28 +86,23 @@ def _with_diagonal(x: Array, diagonal: Array) -> Array:
     return np.where(np.eye(x.shape[-1], dtype=bool), diagonal[..., None, :], x)
 
 
-def _varies(g: Array) -> bool:
+def _varies(*gradients: Array) -> bool:
     """Whether the gradient of repeated values may change with them. The second derivative then needs their vectors."""
-    return isinstance(g, Tensor) and g.requires_grad
+    return any(isinstance(g, Tensor) and g.requires_grad for g in gradients)
 
 
 def _eigh_gradient(g: Array, out: Array, a: Array) -> Array:
-    shapes = a.shape[-1:], a.shape[-2:]
-    (gw, gv), (w, v) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
-    if _varies(g):
+    (gw, gv), (w, v) = g, out
+    if _varies(gw, gv):
         v = _arbitrary(v, _repeated(w))
     return _onto_lower(v @ _with_diagonal(_over(v.mT @ gv, _gaps(w), w), gw) @ v.mT)
 
 
-_eigh = Primitive(lambda a: _pack(np.linalg.eigh(a)), _eigh_gradient, name="eigh", hint=f"{SQUARE}.")
-
-
-def _eigenpairs(a: Array) -> list[Array]:
-    return _unpack(_eigh(a), a, a.shape[-1:], a.shape[-2:])
+_eigh = several(np.linalg.eigh, _eigh_gradient, hint=f"{SQUARE}.")
 
 
 def _eigvalsh_gradient(g: Array, out: Array, a: Array) -> Array:
-    v = eigh(a)[1] if _varies(g) else _eigenpairs(a)[1]
+    v = eigh(a)[1] if _varies(g) else _eigh(a)[1]
     return _onto_lower(v * g[..., None, :] @ v.mT)
 
 
@@ -142,7 +117,7 @@ def _read_from_below(a: Array, triangle: str) -> Array:
 
 @implements(np.linalg.eigh)
 def eigh(a: Array, UPLO: str = "L") -> Any:
-    w, v = _eigenpairs(_read_from_below(a, UPLO))
+    w, v = _eigh(_read_from_below(a, UPLO))
     return result_type(np.linalg.eigh)(w, _arbitrary(v, _repeated(w)))
 
 
@@ -157,12 +132,6 @@ def _thin(basis: Array, g: Array, k: int) -> tuple[Array, Array]:
         return basis, g
     first, rest = basis[..., :k], basis[..., k:]
     return first, g[..., :k] - rest @ (g[..., k:].mT @ first)
-
-
-def _svd_shapes(a: Array, full: bool) -> tuple[Shape, ...]:
-    m, n = a.shape[-2:]
-    k = min(m, n)
-    return (m, m if full else k), (k,), (n if full else k, n)
 
 
 def _free_columns(shape: Shape, s: Array) -> Array:
@@ -181,11 +150,10 @@ def _singular_vectors(u: Array, s: Array, vh: Array) -> tuple[Array, Array]:
     return _arbitrary(u, free), _arbitrary(vh, (free if left == right else _free_columns(right, s)).mT)
 
 
-def _svd_gradient(g: Array, out: Array, a: Array, full: bool) -> Array:
-    shapes = _svd_shapes(a, full)
-    (gu, gs, gvh), (u, s, vh) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
+def _svd_gradient(g: Array, out: Array, a: Array, full_matrices: bool) -> Array:
+    (gu, gs, gvh), (u, s, vh) = g, out
     k, row = s.shape[-1], s[..., None, :]
-    if _varies(g):
+    if _varies(*g):
         u, vh = _singular_vectors(u, s, vh)
     (u, gu), (v, gv) = _thin(u, gu, k), _thin(vh.mT, gvh.mT, k)
     along_u, along_v = u.mT @ gu, v.mT @ gv
@@ -197,15 +165,11 @@ def _svd_gradient(g: Array, out: Array, a: Array, full: bool) -> Array:
     return left @ v.mT + u @ _over(gv - v @ along_v, row, s).mT if a.shape[-1] > k else left @ v.mT
 
 
-_svd = Primitive(lambda a, full: _pack(np.linalg.svd(a, full)), _svd_gradient, name="svd")
-
-
-def _singular_triples(a: Array, full: bool) -> list[Array]:
-    return _unpack(_svd(a, full=full), a, *_svd_shapes(a, full))
+_svd = several(np.linalg.svd, _svd_gradient)
 
 
 def _svdvals_gradient(g: Array, out: Array, a: Array) -> Array:
-    u, _, vh = svd(a, full_matrices=False) if _varies(g) else _singular_triples(a, full=False)
+    u, _, vh = svd(a, full_matrices=False) if _varies(g) else _svd(a, full_matrices=False)
     return u * g[..., None, :] @ vh
 
 
@@ -224,7 +188,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian
     if hermitian:
         u, s, vh = _symmetric_svd(a)
     elif compute_uv:
-        u, s, vh = _singular_triples(a, bool(full_matrices))
+        u, s, vh = _svd(a, full_matrices=bool(full_matrices))
         u, vh = _singular_vectors(u, s, vh)
     else:
         s = _svdvals(a)
@@ -236,15 +200,8 @@ def svdvals(x: Array) -> Array:
     return _svdvals(x)
 
 
-def _qr_shapes(a: Array, mode: str) -> tuple[Shape, ...]:
-    m, n = a.shape[-2:]
-    k = m if mode == "complete" else min(m, n)
-    return (m, k), (k, n)
-
-
 def _qr_gradient(g: Array, out: Array, a: Array, mode: str) -> Array:
-    shapes, k = _qr_shapes(a, mode), min(a.shape[-2:])
-    (gq, gr), (q, r) = _unpack(g, a, *shapes), _unpack(out, a, *shapes)
+    (gq, gr), (q, r), k = g, out, min(a.shape[-2:])
     (q, gq), is_wide = _thin(q, gq, k), a.shape[-1] > k
     if is_wide:  # the first k columns decide Q, and the rest of R is Qᵀ times the others
         gq = gq + a[..., k:] @ gr[..., k:].mT
@@ -254,14 +211,14 @@ def _qr_gradient(g: Array, out: Array, a: Array, mode: str) -> Array:
     return np.concatenate([gradient, q @ gr[..., k:]], -1) if is_wide else gradient
 
 
-_qr = Primitive(lambda a, mode: _pack(np.linalg.qr(a, mode)), _qr_gradient, name="qr")
+_qr = several(np.linalg.qr, _qr_gradient)
 
 
 @implements(np.linalg.qr)
 def qr(a: Array, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise UnsupportedOption(f"mode={mode!r}")
-    q, r = _unpack(_qr(a, mode="reduced" if mode == "r" else mode), a, *_qr_shapes(a, mode))
+    q, r = _qr(a, mode="reduced" if mode == "r" else mode)
     if q.shape[-1] > a.shape[-1] + 1:  # two or more columns complete the basis, in any of many ways
         q = _arbitrary(q, np.arange(q.shape[-1]) >= a.shape[-1])
     return r if mode == "r" else result_type(np.linalg.qr)(q, r)

@@ -7,17 +7,16 @@ import itertools
 import math
 import operator
 import string
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.engine.dispatch import implements
+from autograd.engine.views import view
 from autograd.graph import Array
-from autograd.ops.arguments import Shape, as_array, as_dtype, refuse
+from autograd.ops.arguments import Casting, DType, Shape, as_array, as_dtype, refuse
 from autograd.ops.indexing import gather
 from autograd.ops.shapes import permuted, shaped
 from autograd.tensor import Primitive
-from autograd.views import View
 
 Labels = tuple[int, ...]  # one for each axis: a letter's code, or under an ellipsis the negative position
 Term = tuple[Array, Labels]
@@ -58,6 +57,7 @@ contract: Primitive = Primitive(
     _contract,
     lambda g, out, a, b, left, right, kept: contract(g, b, left=kept, right=right, kept=left),
     lambda g, out, a, b, left, right, kept: contract(a, g, left=left, right=kept, kept=right),
+    like=np.einsum,
     inline=True,
 )
 
@@ -112,7 +112,7 @@ def _simplified(x: Array, labels: Labels, size: dict[int, int]) -> Term:
     return x, distinct
 
 
-def _summed(x: Array, labels: Labels, needed: Any) -> Term:
+def _summed(x: Array, labels: Labels, needed: Labels) -> Term:
     axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
     return np.sum(x, axes) if axes else x, tuple(label for label in labels if label in needed)
 
@@ -135,8 +135,8 @@ def _contract_a_pair(terms: list[Term], result: Labels, size: dict[int, int]) ->
     return [*rest, (contract(a, b, left=left, right=right, kept=kept), kept)]
 
 
-def _from_sublists(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    def spell(sublist: Any) -> str:
+def _from_sublists(operands: tuple) -> tuple:
+    def spell(sublist: list) -> str:
         if any(i is not ... and not 0 <= i < len(LETTERS) for i in sublist):
             raise ValueError(f"einsum's subscripts must be from 0 to {len(LETTERS) - 1}, not {sublist}.")
         return "".join("..." if i is ... else LETTERS[operator.index(i)] for i in sublist)
@@ -147,7 +147,12 @@ def _from_sublists(operands: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @implements(np.einsum)
 def einsum(
-    *operands: Any, out: None = None, optimize: Any = False, dtype: Any = None, order: str = "K", casting: Any = "safe"
+    *operands: object,
+    out: None = None,
+    optimize: object = False,
+    dtype: DType = None,
+    order: str = "K",
+    casting: Casting = "safe",
 ) -> Array:
     refuse(out=out)
     subscripts, *given = operands if isinstance(operands[0], str) else _from_sublists(operands)
@@ -166,5 +171,5 @@ def einsum(
     x, labels = _summed(*terms[0], result)
     x = as_dtype(permuted(x, tuple(map(labels.index, result))), dtype)
     if len(arrays) == 1 and len(result) == len(size) > 0 and dtype == arrays[0].dtype:  # nothing is summed
-        return View(arrays[0], x[...] if x is arrays[0] else x, lambda base: np.einsum(subscripts, base))
+        return view(arrays[0], x[...] if x is arrays[0] else x, lambda base: np.einsum(subscripts, base))
     return x if order == "K" else x.copy(order)

@@ -4,19 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from autograd.dispatch import FUNCTIONS, implements
+from autograd.engine.dispatch import FUNCTIONS, implements
+from autograd.engine.inputs import as_tensor, check_dtype
+from autograd.engine.traits import Traits
 from autograd.graph import Array
-from autograd.ops.arguments import as_dtype, refuse
-from autograd.tensor import Primitive, Rule, Tensor, wrap
+from autograd.ops.arguments import DType, as_dtype, refuse
+from autograd.tensor import Primitive, Rule, Tensor
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 
+# What `debug` advises when one of these makes a NaN or an inf.
+_LOG = (
+    "Keep the input in range, as in np.log(np.maximum(x, 1e-12)). For the log of a probability, "
+    "use nn.log_softmax or a loss that takes logits."
+)
+_ROOT = "sqrt needs x >= 0, and its slope at 0 is infinite. Use np.sqrt(x + 1e-12), or np.linalg.norm."
+_POWER = (
+    "A fractional power needs a positive base, a negative power a nonzero one, and a large one may overflow. "
+    "Add a small number to the base, or scale it down."
+)
+_POLE = "Keep the denominator away from 0, as in x / (y + 1e-12)."
+_EXP = (
+    "Subtract the largest input first, or use nn.softmax, nn.logsumexp or nn.softplus. "
+    "If the inputs grew during training, lower the learning rate."
+)
+_ARC = "Keep the input inside (-1, 1), as in np.clip(x, -1 + 1e-7, 1 - 1e-7)."
 
-def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:
+
+def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primitive:
     """Give a NumPy ufunc its rules, one for each argument."""
     op = FUNCTIONS[function] = Primitive(function, *rules, **traits)
     return op
@@ -53,31 +72,33 @@ def _over_squared_radius(side: Array, x: Array, y: Array) -> Array:
 add = ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
 subtract = ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
 multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
-divide = ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)  # y * y could overflow
+divide = ufunc(
+    np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, cure=_POLE
+)  # y * y could overflow
 remainder = ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 negative = ufunc(np.negative, lambda g, out, x: -g)
 positive = ufunc(np.positive, lambda g, out, x: g)
 conjugate = ufunc(np.conjugate, lambda g, out, x: g)
 absolute = ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
 fabs = ufunc(np.fabs, *absolute.rules)
-reciprocal = ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
+reciprocal = ufunc(np.reciprocal, lambda g, out, x: -g * out * out, cure=_POLE)
 _square = Primitive(np.square, lambda g, out, x: g * 2 * x)
-sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
+sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out), cure=_ROOT)
 cbrt = ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
 
-exp = ufunc(np.exp, lambda g, out, x: g * out, overflows=True)
-exp2 = ufunc(np.exp2, lambda g, out, x: g * LN2 * out, overflows=True)
-expm1 = ufunc(np.expm1, lambda g, out, x: g * np.exp(x), overflows=True)  # out + 1 would cancel
-log = ufunc(np.log, lambda g, out, x: g / x)
-log2 = ufunc(np.log2, lambda g, out, x: g / LN2 / x)
-log10 = ufunc(np.log10, lambda g, out, x: g / LN10 / x)
-log1p = ufunc(np.log1p, lambda g, out, x: g / (1 + x))
+exp = ufunc(np.exp, lambda g, out, x: g * out, overflows=True, cure=_EXP)
+exp2 = ufunc(np.exp2, lambda g, out, x: g * LN2 * out, overflows=True, cure=_EXP)
+expm1 = ufunc(np.expm1, lambda g, out, x: g * np.exp(x), overflows=True, cure=_EXP)  # out + 1 would cancel
+log = ufunc(np.log, lambda g, out, x: g / x, cure=_LOG)
+log2 = ufunc(np.log2, lambda g, out, x: g / LN2 / x, cure=_LOG)
+log10 = ufunc(np.log10, lambda g, out, x: g / LN10 / x, cure=_LOG)
+log1p = ufunc(np.log1p, lambda g, out, x: g / (1 + x), cure=_LOG)
 
 sin = ufunc(np.sin, lambda g, out, x: g * np.cos(x))
 cos = ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
 tan = ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
-arcsin = ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
-arccos = ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+arcsin = ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)), cure=_ARC)
+arccos = ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)), cure=_ARC)
 arctan = ufunc(np.arctan, lambda g, out, x: g / (1 + x * x))
 arctan2 = ufunc(
     np.arctan2,
@@ -90,16 +111,16 @@ rad2deg = ufunc(np.rad2deg, lambda g, out, x: g / DEGREE)
 radians = ufunc(np.radians, *deg2rad.rules)
 degrees = ufunc(np.degrees, *rad2deg.rules)
 
-sinh = ufunc(np.sinh, lambda g, out, x: g * np.cosh(x), overflows=True)
-cosh = ufunc(np.cosh, lambda g, out, x: g * np.sinh(x), overflows=True)
-tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out * out))
+sinh = ufunc(np.sinh, lambda g, out, x: g * np.cosh(x), overflows=True, cure=_EXP)
+cosh = ufunc(np.cosh, lambda g, out, x: g * np.sinh(x), overflows=True, cure=_EXP)
+tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out * out), letter="a")
 arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / _radius(x, 1))
 arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)), cure=_ARC)
 
 
 # An op with a kink at 0 -> its square, written without the kink, or None.
-SMOOTH_SQUARES: dict[Any, Callable[..., Array]] = {absolute: _square, fabs: _square}
+SMOOTH_SQUARES: dict[Primitive, Callable[..., Array]] = {absolute: _square, fabs: _square}
 
 
 @implements(np.square)
@@ -113,7 +134,7 @@ def square(x: Array) -> Array:
         and np.count_nonzero(x == 0)
     ):
         # A slope of 0 at the kink would hide the curvature of norm(x) ** 2. This adds it, and nothing else.
-        operand = wrap(x.node.args[0], x.node.parents[0][1])
+        operand = as_tensor(x.node.values()[1][0], x.node.parents[0])
         if (smooth := SMOOTH_SQUARES[x.node.op](operand, **x.node.kwargs)) is not None:
             return result + np.where(x == 0, smooth, 0)
     return result
@@ -137,9 +158,9 @@ def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
     return g * out * np.log(as_dtype(np.where(x == 0, 1, x), out.dtype))  # 0 ** y is flat
 
 
-_power = Primitive(np.power, _power_base, _power_exponent)
-_exponential = Primitive(np.power, None, lambda g, out, x, y: g * math.log(x) * out, name="exponential", overflows=True)
-_whole_power = Primitive(_raised, _power_base, name="whole_power", elementwise=True, inline=True)
+_power = Primitive(np.power, _power_base, _power_exponent, cure=_POWER)
+_exponential = Primitive(np.power, None, lambda g, out, x, y: g * math.log(x) * out, overflows=True, cure=_EXP)
+_whole_power = Primitive(_raised, _power_base, name="power", elementwise=True, inline=True)
 
 
 @implements(np.power)
@@ -154,16 +175,21 @@ def power(x: Array, y: Array) -> Array:
 FUNCTIONS[np.real] = lambda val: val
 FUNCTIONS[np.imag] = lambda val: np.broadcast_to(val.dtype.type(0), val.shape)
 
-cast = Primitive(lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype", elementwise=True)
+cast = Primitive(
+    lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype", like=np.astype, elementwise=True
+)
 
 
 @implements(np.astype)
-def astype(x: Array, dtype: Any, *, copy: bool = True, device: str | None = None) -> Array:
+def astype(x: Array, dtype: DType, *, copy: bool = True, device: str | None = None) -> Array:
     refuse(device=None if device == "cpu" else device)
+    check_dtype(np.dtype(dtype))
     return x if not copy and x.dtype == dtype else cast(x, dtype=np.dtype(dtype))
 
 
-_copy = Primitive(lambda x, order: x.copy(order), lambda g, out, x, order: g, name="copy", elementwise=True)
+_copy = Primitive(
+    lambda x, order: x.copy(order), lambda g, out, x, order: g, name="copy", like=np.copy, elementwise=True
+)
 
 
 @implements(np.copy)

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd.dispatch import FUNCTIONS, implements
+from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.ops.arguments import as_array, as_dtype, integers, refuse
+from autograd.ops.arguments import Casting, DType, Sizes, as_array, as_dtype, integers, refuse
 from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive
 
 
-def places_in_concatenation(arrays: Sequence[Any], axis: int) -> list[tuple[slice, ...]]:
+def places_in_concatenation(arrays: Sequence[Array], axis: int) -> list[tuple[slice, ...]]:
     """Each array's index in the result."""
     ends = itertools.accumulate((array.shape[axis] for array in arrays), initial=0)
     before = (slice(None),) * (axis % len(arrays[0].shape))
@@ -31,6 +30,7 @@ _concatenate = Primitive(
     lambda *arrays, axis: np.concatenate(arrays, axis),
     _split_gradient,
     name="concatenate",
+    like=np.concatenate,
     moves=True,
     joint=True,
     hint="The shapes may differ only along the axis that is joined. Join scalars with np.stack.",
@@ -39,13 +39,14 @@ _stack = Primitive(
     lambda *arrays, axis: np.stack(arrays, axis),
     lambda g, out, *arrays, axis: [g[(*[slice(None)] * (axis % g.ndim), i)] for i in range(len(arrays))],
     name="stack",
+    like=np.stack,
     moves=True,
     joint=True,
     hint="Stacked arrays need one shape. To join along an existing axis, use np.concatenate.",
 )
 
 
-def _parts(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:
+def _parts(arrays: Sequence[Array], dtype: DType, casting: Casting) -> list[Array]:
     parts = [as_array(array) for array in arrays]
     if dtype is None and casting == "same_kind":
         return parts
@@ -55,7 +56,12 @@ def _parts(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:
 
 @implements(np.concatenate)
 def concatenate(
-    arrays: Sequence[Array], axis: int | None = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
+    arrays: Sequence[Array],
+    axis: int | None = 0,
+    out: None = None,
+    *,
+    dtype: DType = None,
+    casting: Casting = "same_kind",
 ) -> Array:
     refuse(out=out)
     parts = _parts(arrays, dtype, casting)
@@ -66,7 +72,7 @@ def concatenate(
 
 @implements(np.stack)
 def stack(
-    arrays: Sequence[Array], axis: int = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
+    arrays: Sequence[Array], axis: int = 0, out: None = None, *, dtype: DType = None, casting: Casting = "same_kind"
 ) -> Array:
     refuse(out=out)
     return _stack(*_parts(arrays, dtype, casting), axis=axis)
@@ -78,13 +84,13 @@ def append(arr: Array, values: Array, axis: int | None = None) -> Array:
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[Array], *, dtype: Any = None, casting: str = "same_kind") -> Array:
+def hstack(tup: Sequence[Array], *, dtype: DType = None, casting: Casting = "same_kind") -> Array:
     parts = [np.atleast_1d(as_array(part)) for part in tup]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[Array], *, dtype: Any = None, casting: str = "same_kind") -> Array:
+def vstack(tup: Sequence[Array], *, dtype: DType = None, casting: Casting = "same_kind") -> Array:
     return concatenate([np.atleast_2d(as_array(part)) for part in tup], 0, dtype=dtype, casting=casting)
 
 
@@ -99,7 +105,7 @@ def column_stack(tup: Sequence[Array]) -> Array:
 
 
 @implements(np.array_split)
-def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def array_split(ary: Array, indices_or_sections: Sizes, axis: int = 0) -> list[Array]:
     ary = as_array(ary)
     axis = normalize_axis_index(axis, ary.ndim)
     if np.iterable(indices_or_sections):
@@ -113,7 +119,7 @@ def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Arr
 
 
 @implements(np.split)
-def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def split(ary: Array, indices_or_sections: Sizes, axis: int = 0) -> list[Array]:
     pieces = array_split(ary, indices_or_sections, axis)
     if not np.iterable(indices_or_sections) and (size := np.shape(ary)[axis]) % indices_or_sections:
         raise ValueError(f"{size} has no equal division into {indices_or_sections} sections. Use np.array_split.")
@@ -121,19 +127,19 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
 
 
 @implements(np.hsplit)
-def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+def hsplit(ary: Array, indices_or_sections: Sizes) -> list[Array]:
     return split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
 
 
 @implements(np.vsplit)
-def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+def vsplit(ary: Array, indices_or_sections: Sizes) -> list[Array]:
     if np.ndim(ary) < 2:
         raise ValueError("vsplit needs two or more axes. Use np.split for a vector.")
     return split(ary, indices_or_sections, 0)
 
 
 @implements(np.dsplit)
-def dsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+def dsplit(ary: Array, indices_or_sections: Sizes) -> list[Array]:
     return split(ary, indices_or_sections, 2)
 
 

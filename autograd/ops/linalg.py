@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.engine.bundles import several
+from autograd.engine.dispatch import Function, implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, as_float
 from autograd.ops.norms import magnitude
 from autograd.ops.scans import products_of_the_others
-from autograd.ops.shapes import part, shaped
+from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive
 
 SQUARE = "It needs square matrices in the last two axes"
@@ -22,7 +21,7 @@ INVERTIBLE = f"{SQUARE}, none of them singular. For others, there is np.linalg.p
 
 
 @functools.cache
-def result_type(function: Callable[..., Any]) -> Any:
+def result_type(function: Function) -> Function:
     """The named tuple that NumPy's `function` returns, which has no public name."""
     return type(function(np.eye(1)))
 
@@ -103,18 +102,15 @@ def det(a: Array) -> Array:
     return _det(a)
 
 
-_slogdet = Primitive(
-    lambda a: np.array(np.linalg.slogdet(a)),
-    lambda g, out, a: g[1][..., None, None] * inverse_for_gradient(a, "slogdet").mT,
-    name="slogdet",
-    hint=_det.hint,
+_slogdet = several(
+    np.linalg.slogdet, lambda g, out, a: g[1][..., None, None] * inverse_for_gradient(a, "slogdet").mT, hint=_det.hint
 )
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Array) -> Any:
-    both = _slogdet(a)
-    return result_type(np.linalg.slogdet)(np.sign(part(both, 0, 0)), part(both, 0, 1))
+def slogdet(a: Array) -> tuple:
+    sign, size = _slogdet(a)
+    return result_type(np.linalg.slogdet)(np.sign(sign), size)
 
 
 @implements(np.linalg.matrix_power)
@@ -142,7 +138,7 @@ _pinv = Primitive(np.linalg.pinv, _pinv_gradient, None)
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Array:
+def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array = ...) -> Array:
     if rcond is not None and rtol is not ...:
         raise ValueError("rcond and rtol are two names for one option. Give only one.")
     a = as_float(a)

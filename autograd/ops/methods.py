@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FUNCTIONS
+from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array
 from autograd.ops import choices, constants, elementwise, reductions, scans, special  # noqa: F401  (their ufuncs)
-from autograd.ops.arguments import Axis, as_array, as_dtype
+from autograd.ops.arguments import Axis, DType, as_array, as_dtype
 from autograd.ops.shapes import shaped
 
 
@@ -23,7 +22,7 @@ def _outer(ufunc: np.ufunc) -> Callable[..., Array]:
 
 
 def _along_the_first_axis(function: Callable[..., Array]) -> Callable[..., Array]:
-    def method(array: Array, axis: Axis = 0, dtype: Any = None, **options: Any) -> Array:
+    def method(array: Array, axis: Axis = 0, dtype: DType = None, **options: object) -> Array:
         if dtype is None:
             return function(array, axis, **options)
         return as_dtype(function(as_dtype(array, dtype), axis, **options), dtype)

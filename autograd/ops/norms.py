@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of
 from autograd.ops.elementwise import SMOOTH_SQUARES, divisor, is_moderate
@@ -25,7 +25,7 @@ def _magnitude(x: np.ndarray, axis: Axis, smallest: bool = False) -> np.ndarray:
 magnitude = Primitive(_magnitude)
 
 
-def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
+def _p_norm(x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
     if p != 2:
         return np.add.reduce(np.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
     if axis is None and not keepdims:
@@ -35,12 +35,12 @@ def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
 
 def p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
     if p == 2 and is_moderate(out):
-        return x * restore_axes(g / out, x, axis)
+        return x * restore_axes(g / out, x.shape, axis)
     x = x / magnitude(x, axis=axis, smallest=p < 0)  # the gradient depends only on the direction
     unit = x / divisor(p_norm(x, p=p, axis=axis, keepdims=True))
     if p != 2:
         unit = np.sign(unit) * np.abs(unit if p > 1 else divisor(unit)) ** (p - 1)
-    return restore_axes(g, x, axis) * unit
+    return restore_axes(g, x.shape, axis) * unit
 
 
 p_norm = Primitive(_p_norm, p_norm_gradient, name="norm", inline=True)

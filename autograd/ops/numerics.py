@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd.dispatch import implements
+from autograd.engine.dispatch import implements
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, as_array, as_dtype, as_float, axes_of, refuse
+from autograd.ops.arguments import Axis, DType, as_array, as_dtype, as_float, axes_of, refuse
 from autograd.ops.shapes import part, shaped, spread
 from autograd.tensor import Primitive
 
@@ -124,7 +124,7 @@ def linspace(
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DType = None,
     axis: int = 0,
     *,
     device: str | None = None,

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import UnsupportedOption, implements
-from autograd.graph import Array
+from autograd.engine.dispatch import UnsupportedOption, implements
+from autograd.graph import Array, Options
 from autograd.ops.arguments import as_array, as_dtype
 from autograd.ops.indexing import scatter
 from autograd.ops.shapes import part, spread
 
-STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+STATISTICS: Options = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 COPYING = ("edge", "wrap", "reflect", "symmetric")
 OPTIONS = {  # each mode's keyword, with its default
     "constant": ("constant_values", 0),
@@ -33,7 +33,7 @@ def _odd_reflection(inward: Array, axis: int, width: int, skip: int) -> Array:
     return np.concatenate(pieces, axis)
 
 
-def _border(inward: Array, axis: int, width: int, mode: str, option: Any) -> Array:
+def _border(inward: Array, axis: int, width: int, mode: str, option: Array) -> Array:
     """The padding at one end. Along `axis`, both it and `inward` start at that end."""
     shape = (*inward.shape[:axis], width, *inward.shape[axis + 1 :])
     if mode == "constant":
@@ -47,7 +47,7 @@ def _border(inward: Array, axis: int, width: int, mode: str, option: Any) -> Arr
     return _odd_reflection(inward, axis, width, skip=int(mode == "reflect"))
 
 
-def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+def _widths(pad_width: Array, ndim: int) -> list[list[int]]:
     if isinstance(pad_width, dict):
         widths = np.zeros((ndim, 2), int)
         for axis, width in pad_width.items():
@@ -62,7 +62,7 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
 
 
 @implements(np.pad)
-def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+def pad(array: Array, pad_width: Array, mode: Any = "constant", **kwargs: object) -> Array:
     if mode not in OPTIONS:
         raise UnsupportedOption(f"mode={mode!r}")
     keyword, default = OPTIONS[mode]

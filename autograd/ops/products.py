@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FUNCTIONS, implements
+from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.ops.arguments import as_array, axes_of, integers, refuse
+from autograd.ops.arguments import Axis, as_array, axes_of, integers, refuse
 from autograd.ops.einsum import contract
 from autograd.ops.shapes import part, shaped
 from autograd.tensor import Primitive
@@ -64,7 +63,7 @@ def dot(a: Array, b: Array, out: None = None) -> Array:
 
 
 @implements(np.tensordot)
-def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+def tensordot(a: Array, b: Array, axes: Axis = 2) -> Array:
     a, b = as_array(a), as_array(b)
     of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     of_a, of_b = axes_of(a, integers(of_a)), axes_of(b, integers(of_b))

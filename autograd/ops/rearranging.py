@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd.dispatch import FUNCTIONS, UnsupportedOption, implements
+from autograd.engine.dispatch import FUNCTIONS, UnsupportedOption, implements
+from autograd.engine.views import view
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers, refuse
+from autograd.ops.arguments import Axis, DType, Shape, Sizes, as_array, axes_of, integers, refuse
 from autograd.ops.indexing import gather, scatter
 from autograd.ops.shapes import part, permuted, shaped, spread
 from autograd.tensor import Primitive
-from autograd.views import View
 
 
 def along(a: Array, axis: int | None) -> tuple[Array, int]:
@@ -56,14 +54,14 @@ def _repeated(a: Array, narrow: Shape, wide: Shape, final: Shape) -> Array:
 
 
 @implements(np.tile)
-def tile(A: Array, reps: Any) -> Array:
+def tile(A: Array, reps: Sizes) -> Array:
     A, reps = as_array(A), integers(reps)
     pairs = list(zip((1,) * (A.ndim - len(reps)) + reps, (1,) * (len(reps) - A.ndim) + A.shape, strict=True))
     return _repeated(A, sum(((1, n) for _, n in pairs), ()), sum(pairs, ()), tuple(k * n for k, n in pairs))
 
 
 @implements(np.repeat)
-def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
+def repeat(a: Array, repeats: Sizes, axis: int | None = None) -> Array:
     a, axis = along(a, axis)
     before, n, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     if type(repeats) is not int:
@@ -75,7 +73,7 @@ _roll = Primitive(np.roll, lambda g, out, x, shift, axis: np.roll(g, [-n for n i
 
 
 @implements(np.roll)
-def roll(a: Array, shift: Any, axis: Axis = None) -> Array:
+def roll(a: Array, shift: Sizes, axis: Axis = None) -> Array:
     return _roll(a, shift=integers(shift), axis=None if axis is None else integers(axis))
 
 
@@ -93,11 +91,11 @@ def _diagonal_of(a: Array, offset: int, axis1: int, axis2: int) -> Array:
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return View(a, _diagonal_of(a, offset, axis1, axis2), lambda x: x.diagonal(offset, axis1, axis2))
+    return view(a, _diagonal_of(a, offset, axis1, axis2), lambda x: x.diagonal(offset, axis1, axis2))
 
 
 @implements(np.trace)
-def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None) -> Array:
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None, out: None = None) -> Array:
     return np.sum(_diagonal_of(a, offset, axis1, axis2), -1, dtype, out)
 
 
@@ -155,15 +153,15 @@ _overlapped: Primitive = Primitive(
 
 @implements(sliding_window_view)
 def sliding_windows(
-    x: Array, window_shape: Any, axis: Axis = None, *, subok: bool = False, writeable: bool = False
+    x: Array, window_shape: Sizes, axis: Axis = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
     if writeable:
         raise UnsupportedOption("writeable=True")
-    sizes: Any = integers(window_shape)
-    axes: Any = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    sizes: Sizes = integers(window_shape)
+    axes: Axis = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     if len(sizes) != len(axes):
         raise ValueError(f"window_shape {sizes} needs one size for each of the axes {axes}.")
     result = x if sizes else x[...]
     for size, each in zip(sizes, axes, strict=True):
         result = _windows(result, size=size, axis=each)
-    return View(x, result, lambda base: sliding_window_view(base, sizes, axes))
+    return view(x, result, lambda base: sliding_window_view(base, sizes, axes))

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.engine.dispatch import implements
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, Shape, as_dtype, refuse
+from autograd.ops.arguments import Axis, DType, Shape, as_dtype, refuse
 from autograd.ops.shapes import permuted, shaped, spread
 from autograd.tensor import Primitive
 
 
-def restore_axes(reduced: Array, x: Array, axis: Axis) -> Array:
-    """Put back, with size 1, the axes that a reduction of `x` removed, so that it broadcasts."""
-    if reduced.ndim in (0, x.ndim):
+def restore_axes(reduced: Array, before: Shape, axis: Axis) -> Array:
+    """Put back, with size 1, the axes that a reduction removed from the shape `before`, so that it broadcasts."""
+    if reduced.ndim in (0, len(before)):
         return reduced
-    shape = list(x.shape)
+    shape = list(before)
     for removed in axis if isinstance(axis, tuple) else (axis,):
         shape[removed] = 1
     return reduced.reshape(shape)
@@ -32,38 +31,45 @@ def in_rows(x: Array, axes: Shape) -> Array:
     return shaped(permuted(x, (*others, *axes)), shape)
 
 
-def _count(x: Array, out: Array) -> int:
+def _count(size: int, reduced: int) -> int:
     """How many elements went into each of the output's."""
-    return x.size // max(out.size, 1)
+    return size // max(reduced, 1)
 
 
-def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
+def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
     wide = x if x.dtype.char in "fdg" else x.astype(np.float32 if x.dtype == np.float16 else np.float64)
     total = np.add.reduce(wide, axis, keepdims=keepdims)
-    result = total / _count(x, total)
+    result = total / _count(x.size, total.size)
     return result.astype(x.dtype) if x.dtype == np.float16 else result
 
 
 def share_among_winners(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    wins = ((x == restore_axes(out, x, axis)) | np.isnan(x)).astype(g.dtype)
-    return wins * (restore_axes(g, x, axis) / np.add.reduce(wins, axis, keepdims=True))
+    wins = ((x == restore_axes(out, x.shape, axis)) | np.isnan(x)).astype(g.dtype)
+    return wins * (restore_axes(g, x.shape, axis) / np.add.reduce(wins, axis, keepdims=True))
 
 
 _sum = Primitive(
     np.add.reduce,
-    lambda g, out, x, axis, keepdims: spread(restore_axes(g, x, axis), shape=x.shape),
+    lambda g, out, x, axis, keepdims: spread(restore_axes(g, x.shape, axis), shape=x.shape),
     name="sum",
+    like=np.sum,
     moves=True,
 )
 _average = Primitive(
     _mean,
-    lambda g, out, x, axis, keepdims: spread(restore_axes(g, x, axis) / _count(x, out), shape=x.shape),
+    lambda g, out, x, axis, keepdims: spread(restore_axes(g, x.shape, axis) / _count(x.size, out.size), shape=x.shape),
     name="mean",
+    like=np.mean,
     moves=True,
     inline=True,
 )
-_max = Primitive(np.maximum.reduce, share_among_winners, name="max", selects=True)
-_min = Primitive(np.minimum.reduce, share_among_winners, name="min", selects=True)
+_AXIS = "The second argument is the axis. To compare with a number, use np.{}."
+_max = Primitive(
+    np.maximum.reduce, share_among_winners, name="max", like=np.max, hint=_AXIS.format("maximum"), selects=True
+)
+_min = Primitive(
+    np.minimum.reduce, share_among_winners, name="min", like=np.min, hint=_AXIS.format("minimum"), selects=True
+)
 
 
 def accumulation(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:
@@ -72,10 +78,10 @@ def accumulation(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:
     def reduce(
         a: Array,
         axis: Axis = None,
-        dtype: Any = None,
+        dtype: DType = None,
         out: None = None,
         keepdims: bool = False,
-        initial: Any = None,
+        initial: Array = None,
         where: Array = True,
     ) -> Array:
         if dtype is None and out is None and initial is None and where is True:
@@ -91,7 +97,12 @@ def _extreme(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:
     """Give a maximum or a minimum NumPy's options."""
 
     def reduce(
-        a: Array, axis: Axis = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Array = True
+        a: Array,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Array = None,
+        where: Array = True,
     ) -> Array:
         refuse(out=out)
         if initial is None:
@@ -105,7 +116,7 @@ def _extreme(op: Primitive, combine: np.ufunc) -> Callable[..., Array]:
     return reduce
 
 
-def _masked(a: Array, where: Array, fill: Any) -> Array:
+def _masked(a: Array, where: Array, fill: Array) -> Array:
     return a if where is True else np.where(np.broadcast_to(where, a.shape), a, fill)
 
 
@@ -120,7 +131,7 @@ min_ = implements(np.min, np.amin)(_extreme(_min, np.minimum))
 
 @implements(np.mean)
 def mean(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Array = True
+    a: Array, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False, *, where: Array = True
 ) -> Array:
     if dtype is None and out is None and where is True:
         return _average(a, axis=axis, keepdims=keepdims)

@@ -7,13 +7,12 @@ its own derivatives, so it is only a short cut for plain arrays.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FUNCTIONS, implements
+from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, as_dtype, axes_of, refuse
+from autograd.ops.arguments import Axis, DType, as_dtype, axes_of, refuse
 from autograd.ops.elementwise import is_moderate
 from autograd.ops.rearranging import along
 from autograd.ops.reductions import accumulation, in_rows, restore_axes
@@ -53,24 +52,26 @@ def _cumprod_gradient(g: Array, out: Array, x: Array, axis: int) -> Array:
 
 def _prod_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     if is_moderate(out):
-        return restore_axes(g * out, x, axis) / x
+        return restore_axes(g * out, x.shape, axis) / x
     if x.ndim == 0:
         return g
     axes = axes_of(x, axis)
     others = products_of_the_others(in_rows(x, axes))
     others = others.reshape(*others.shape[:-1], *[x.shape[each] for each in axes])
-    return restore_axes(g, x, axis) * np.moveaxis(others, range(-len(axes), 0), axes)
+    return restore_axes(g, x.shape, axis) * np.moveaxis(others, range(-len(axes), 0), axes)
 
 
-_cumsum = Primitive(np.add.accumulate, lambda g, out, x, axis: _sums_from_the_end(g, axis), name="cumsum", moves=True)
-_cumprod = Primitive(np.multiply.accumulate, _cumprod_gradient, name="cumprod")
-_prod = Primitive(np.multiply.reduce, _prod_gradient, name="prod")
+_cumsum = Primitive(
+    np.add.accumulate, lambda g, out, x, axis: _sums_from_the_end(g, axis), name="cumsum", like=np.cumsum, moves=True
+)
+_cumprod = Primitive(np.multiply.accumulate, _cumprod_gradient, name="cumprod", like=np.cumprod)
+_prod = Primitive(np.multiply.reduce, _prod_gradient, name="prod", like=np.prod)
 
 prod = implements(np.prod)(accumulation(_prod, np.multiply))
 
 
 def _scan(op: Primitive) -> Callable[..., Array]:
-    def scan(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    def scan(a: Array, axis: int | None = None, dtype: DType = None, out: None = None) -> Array:
         refuse(out=out)
         a, axis = along(as_dtype(a, dtype), axis)
         return as_dtype(op(a, axis=axis), dtype)
@@ -80,7 +81,7 @@ def _scan(op: Primitive) -> Callable[..., Array]:
 
 def _standard_scan(scan: Callable[..., Array], identity: int) -> Callable[..., Array]:
     def cumulative(
-        x: Array, *, axis: int | None = None, dtype: Any = None, out: None = None, include_initial: bool = False
+        x: Array, *, axis: int | None = None, dtype: DType = None, out: None = None, include_initial: bool = False
     ) -> Array:
         if axis is None and x.ndim > 1:
             raise ValueError("An array with several axes needs axis=.")

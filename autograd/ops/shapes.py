@@ -5,24 +5,22 @@ Compositions use `shaped`, `permuted` and `part` instead, which skip the cost of
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd.dispatch import FUNCTIONS, UnsupportedOption, implements
+from autograd.engine.dispatch import FUNCTIONS, Function, UnsupportedOption, implements
+from autograd.engine.snapshots import blank
+from autograd.engine.views import View, view
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, Shape, as_array, axes_of, integers
+from autograd.ops.arguments import Axis, Shape, Sizes, as_array, axes_of, integers
 from autograd.ops.indexing import gather
-from autograd.snapshots import blank
-from autograd.tensor import Primitive, wrap
-from autograd.views import View
+from autograd.tensor import Primitive
 
 _reshape = Primitive(
     lambda x, shape: x.reshape(shape),
     lambda g, out, x, shape: g.reshape(x.shape),
     name="reshape",
+    like=np.reshape,
     moves=True,
     hint="The new shape must hold as many elements as the old: give one size as -1 to have it worked out.",
 )
@@ -32,14 +30,19 @@ def shaped(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else _reshape(x, shape=shape)
 
 
-def part(x: Array, axis: int, index: Any) -> Array:
+def part(x: Array, axis: int, index: object) -> Array:
     """`x` indexed along one axis."""
     return gather(x, *[slice(None)] * (axis % x.ndim), index)
 
 
 def _layout(a: Array) -> np.ndarray:
     """An array that lies in memory as NumPy's `a` would."""
-    return a.replay(a.base.peek()) if isinstance(a, View) else a.peek()
+    storage = a.storage
+    return (
+        storage.path.follow(storage.base.storage.read(keep=False))
+        if type(storage) is View
+        else storage.read(keep=False)
+    )
 
 
 def _letter(order: str | None, a: Array) -> str:
@@ -47,19 +50,25 @@ def _letter(order: str | None, a: Array) -> str:
     return letter if letter != "A" else "F" if _layout(a).flags.fnc else "C"
 
 
+def _can_share(value: np.ndarray, shape: Shape) -> bool:
+    """Whether NumPy reshapes `value` without a copy."""
+    return type(value) is np.ndarray and (value.flags.c_contiguous or np.may_share_memory(value.reshape(shape), value))
+
+
 @implements(np.reshape)
-def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None) -> Array:
+def reshape(
+    a: Array, shape: Sizes = None, order: str = "C", *, newshape: Sizes = None, copy: bool | None = None
+) -> Array:
     shape, order = integers(newshape if shape is None else shape), _letter(order, a)
     if order == "F":
         result = reshape(a.T, shape[::-1], copy=copy).T
     elif order == "C":
-        value = a.frozen()  # once, because each call may take a new snapshot
-        result = _reshape(wrap(value, a.node) if a.is_exposed() else a, shape=shape)
-        if np.may_share_memory(result.peek(), value):
-            result = View(a, result, lambda x: x.reshape(shape))
+        result = _reshape(a, shape=shape)
+        if _can_share(a.storage.read(keep=False), shape):
+            result = view(a, result, lambda x: x.reshape(shape))
     else:
         raise ValueError(f"The order must be 'C', 'F' or 'A', not {order!r}.")
-    if copy is False and a.size > 1 and not isinstance(result, View):
+    if copy is False and a.size > 1 and type(result.storage) is not View:
         raise ValueError("This reshape needs a copy. Leave out copy=False.")
     return result.copy() if copy else result
 
@@ -85,7 +94,7 @@ def expand_dims(a: Array, axis: Axis) -> Array:
     return reshape(a, np.expand_dims(blank(a.shape, a.dtype), axis).shape)
 
 
-def _at_least(function: Callable[..., Any]) -> Callable[..., Any]:
+def _at_least(function: Function) -> Function:
     def widen(a: Array) -> Array:
         shape = function(blank(a.shape, a.dtype)).shape
         return a if shape == a.shape else a.reshape(shape)
@@ -100,6 +109,7 @@ _transpose = Primitive(
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.T if axes is None else g.transpose([axes.index(axis) for axis in range(x.ndim)]),
     name="transpose",
+    like=np.transpose,
     moves=True,
     hint="List each axis once.",
 )
@@ -110,11 +120,15 @@ def permuted(x: Array, axes: Shape) -> Array:
 
 
 @implements(np.transpose)
-def transpose(a: Array, axes: Any = None) -> Array:
+def transpose(a: Array, axes: Sizes = None) -> Array:
     if axes is not None:
         axes = tuple(normalize_axis_index(axis, a.ndim) for axis in integers(axes))
     result = _transpose(a, axes=axes)
-    return View(a, result, lambda x: x.transpose(axes)) if a.shape or type(a.peek()) is np.ndarray else result
+    return (
+        view(a, result, lambda x: x.transpose(axes))
+        if a.shape or type(a.storage.read(keep=False)) is np.ndarray
+        else result
+    )
 
 
 @implements(np.swapaxes)
@@ -156,13 +170,13 @@ FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
 
 
 @implements(np.rot90)
-def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Array:
+def rot90(m: Array, k: int = 1, axes: Sizes = (0, 1)) -> Array:
     first, second = axes_of(m, tuple(axes))
     flipped = flip(m, [(), second, (first, second), first][k % 4])
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
-def _spread(x: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _spread(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if x.ndim == 0:  # the gradient of a sum, and several times quicker this way
         return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
     return np.broadcast_to(x, shape)
@@ -172,12 +186,13 @@ spread = Primitive(
     _spread,
     lambda g, out, x, shape: g,
     name="broadcast_to",
+    like=np.broadcast_to,
     moves=True,
     hint="Counted from the right, each size must be 1 or equal the new one.",
 )
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
+def broadcast_to(array: Array, shape: Sizes, subok: bool = False) -> Array:
     shape = integers(shape)
-    return View(array, spread(array, shape=shape), lambda x: np.broadcast_to(x, shape))
+    return view(array, spread(array, shape=shape), lambda x: np.broadcast_to(x, shape))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from autograd.dispatch import implements
+from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of, integers, refuse
 from autograd.ops.rearranging import along
@@ -49,13 +47,19 @@ _sort = Primitive(np.sort, lambda g, out, x, axis, **options: _reordered(g, out,
 _partition = Primitive(np.partition, *_sort.rules, moves=True)
 
 
-def _direction(descending: Any) -> dict[str, bool]:
+def _direction(descending: object) -> dict[str, bool]:
     return {"descending": True} if descending else {}  # older versions of NumPy lack the option
 
 
 @implements(np.sort)
 def sort(
-    a: Array, axis: Any = -1, kind: Any = None, order: None = None, *, stable: Any = None, descending: Any = None
+    a: Array,
+    axis: Axis = -1,
+    kind: object = None,
+    order: None = None,
+    *,
+    stable: object = None,
+    descending: object = None,
 ) -> Array:
     refuse(order=order)
     a, axis = along(a, axis)
@@ -64,7 +68,7 @@ def sort(
 
 @implements(np.partition)
 def partition(
-    a: Array, kth: Any, axis: Any = -1, kind: Any = None, order: None = None, descending: Any = None
+    a: Array, kth: Axis, axis: Axis = -1, kind: object = None, order: None = None, descending: object = None
 ) -> Array:
     refuse(order=order)
     a, axis = along(a, axis)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FOREIGN, FUNCTIONS
+from autograd.engine.dispatch import FOREIGN, FUNCTIONS
 from autograd.ops.elementwise import LN2, subtract, ufunc
 from autograd.tensor import Primitive
 

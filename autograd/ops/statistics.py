@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.dispatch import FUNCTIONS, implements
+from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, as_array, as_dtype, as_float, axes_of, refuse
+from autograd.ops.arguments import Axis, DType, as_array, as_dtype, as_float, axes_of, refuse
 from autograd.ops.elementwise import SMOOTH_SQUARES
 from autograd.ops.norms import p_norm, p_norm_gradient
 from autograd.ops.reductions import count_where, restore_axes
@@ -23,7 +23,7 @@ def _centred(x: Array, axis: Axis) -> Array:
     return x - total / (x.size // max(total.size, 1))
 
 
-def _variance(x: Array, axis: Axis, keepdims: Any, freedom: float) -> Array:
+def _variance(x: Array, axis: Axis, keepdims: bool, freedom: float) -> Array:
     return np.add.reduce(np.square(_centred(x, axis)), axis, keepdims=keepdims) / freedom
 
 
@@ -35,7 +35,7 @@ def _std_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, fr
 
 _var = Primitive(
     _variance,
-    lambda g, out, x, axis, keepdims, freedom: _centred(x, axis) * (restore_axes(g, x, axis) * 2 / freedom),
+    lambda g, out, x, axis, keepdims, freedom: _centred(x, axis) * (restore_axes(g, x.shape, axis) * 2 / freedom),
     name="var",
     inline=True,
 )
@@ -47,7 +47,7 @@ def _dispersion(root: bool) -> Callable[..., Array]:
     def dispersion(
         a: Array,
         axis: Axis = None,
-        dtype: Any = None,
+        dtype: DType = None,
         out: None = None,
         ddof: float = 0,
         keepdims: bool = False,
@@ -61,7 +61,7 @@ def _dispersion(root: bool) -> Callable[..., Array]:
             raise ValueError("ddof and correction are two names for one option. Give only one.")
         a, ddof = as_float(as_dtype(a, dtype)), float(correction or ddof)
         if where is True and mean is None:
-            freedom: Any = max(math.prod([a.shape[i] for i in axes_of(a, axis)]) - ddof, 0)
+            freedom: Array = max(math.prod([a.shape[i] for i in axes_of(a, axis)]) - ddof, 0)
             return as_dtype((_std if root else _var)(a, axis=axis, keepdims=keepdims, freedom=freedom), dtype)
         centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
         deviations = np.where(where, a - centre, 0)
@@ -78,13 +78,13 @@ FUNCTIONS[np.std] = _dispersion(root=True)
 
 
 @implements(np.nansum)
-def nansum(a: Array, *args: Any, **options: Any) -> Array:
+def nansum(a: Array, *args: object, **options: object) -> Array:
     return np.sum(np.where(np.isnan(a), a.dtype.type(0), a), *args, **options)
 
 
 @implements(np.nanmean)
 def nanmean(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Array = True
+    a: Array, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False, *, where: Array = True
 ) -> Array:
     return FUNCTIONS[np.mean](a, axis, dtype, out, keepdims, where=~np.isnan(a) & where)
 
@@ -114,7 +114,7 @@ def average(
     return (result, np.broadcast_to(total, result.shape).copy()) if returned else result
 
 
-def _variables(data: Array, rowvar: bool, dtype: Any) -> Array:
+def _variables(data: Array, rowvar: bool, dtype: DType) -> Array:
     """The data, with a row for each variable."""
     if data.ndim > 2:
         raise ValueError(f"cov takes vectors and matrices, not shape {data.shape}.")
@@ -143,7 +143,7 @@ def cov(
     fweights: Array = None,
     aweights: Array = None,
     *,
-    dtype: Any = None,
+    dtype: DType = None,
 ) -> Array:
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"ddof must be a whole number, not {ddof}.")
@@ -156,11 +156,11 @@ def cov(
     count = x.shape[1]
     if fweights is None and aweights is None:
         weighted = x = x - np.mean(x, 1, keepdims=True)
-        freedom: Any = max(count - ddof, 0)
+        freedom: Array = max(count - ddof, 0)
     else:
         repeats = 1 if fweights is None else _observation_weights(fweights, count, whole=True)
         trust = 1 if aweights is None else _observation_weights(aweights, count, whole=False)
-        weights: Any = repeats * trust
+        weights: Array = repeats * trust
         x = x - average(x, 1, weights, keepdims=True)
         weighted, freedom = x * weights, np.maximum(weights.sum() - ddof * (weights * trust).sum() / weights.sum(), 0)
     return np.squeeze(as_dtype(x @ weighted.T / freedom, dtype if fweights is None and aweights is None else None))

@@ -8,21 +8,27 @@ backward pass, from a gradient that it delivers, or from a result that was let g
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Container, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from sys import _getframe, getrefcount
-from typing import Any
 
 import numpy as np
 
-from autograd.backward import sweep
-from autograd.graph import Array, Node, ancestors, clock, mode, switch
-from autograd.sums import unbroadcast
-from autograd.tensor import Primitive, Tensor
+from autograd.backward import Gradients, Parts, Step, on_arrays, sweep
+from autograd.engine import frames, inputs
+from autograd.engine.cache import replay
+from autograd.engine.interpreters import Nested, Wanted, is_running
+from autograd.engine.masks import Masked
+from autograd.engine.members import NAMES
+from autograd.engine.modes import Setting
+from autograd.engine.ownership import other_holders
+from autograd.engine.sums import unbroadcast, whole
+from autograd.graph import Array, Node, Options, ancestors, clock
+from autograd.program.tracer import Tracer
+from autograd.tensor import Primitive, Tensor, interpreter
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
-from autograd.viz.record import Unfolding, dense
-from autograd.viz.sources import SOURCES, current_source, is_discarded
+from autograd.viz.record import dense
 
 LONGEST_TRAIL = 32  # of ops that hand a NaN or an inf on; older ones are summed up, so that their arrays can go
 
@@ -40,27 +46,37 @@ class Suspect:
 
     def is_out_of_reach(self) -> bool:
         """Whether nothing else holds the result, so that no op can take it any more."""
+        others = other_holders(self.call, "out", getattr)
         if self.unused is None:
-            return getrefcount(self.call.out) == 2
-        ours = 2 + (self.unused.peek() is self.call.out) + (self.unused.node is not None)
-        return getrefcount(self.unused) == 2 and getrefcount(self.call.out) <= ours
+            return not others
+        ours = (self.unused._storage.value is self.call.out) + (self.unused.node is not None)
+        return not other_holders(self, "unused", getattr) and others <= ours
 
 
-class Watcher:
+class Debugger(Nested):
     def __init__(self) -> None:
+        super().__init__()
         self.suspects: dict[int, Suspect] = {}  # by the id of the result, which each holds
         self.wait = 0  # ops until the next look for suspects that are gone
 
-    def forward(self, op: Primitive, values: list[Any], kwargs: dict[str, Any], result: Tensor) -> None:
-        source = current_source()
-        if result.node:
-            SOURCES[result.node] = source
-        suspect = self._note(Call(op, values, kwargs, result.peek(), source, _names(result.node)), result)
+    def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
+        values = [x.storage.read() if isinstance(x, Tensor) else x for x in args]
+        result = self.outer.apply(op, args, kwargs)
+        if not op.rules or all(map(operator.is_, args, values)):
+            return result
+        values = [inputs.operand(x, op, keep=True) if x is arg else x for x, arg in zip(values, args, strict=True)]
+        source, names = frames.user_line(), {i: x.name for i, x in enumerate(args) if isinstance(x, Tensor) and x.name}
+        for output in result if type(result) is tuple else [result]:
+            if output.node:
+                output.node.notes["source"] = source
+            suspect = self._note(Call(op, values, kwargs, output.storage.read(), source, names), output)
+        del output
         self.wait -= 1
         if self.wait < 0:
             self._forget()
-        if suspect and is_discarded(_getframe(1)):
+        if suspect and frames.result_is_discarded():
             self._drop(id(suspect.call.out))
+        return result
 
     def _note(self, call: Call, result: Tensor | None = None) -> Suspect | None:
         inputs = self._suspects_among(call.args) if self.suspects else {}
@@ -75,15 +91,15 @@ class Watcher:
             suspect.call = call._replace(args=[x.copy() if i in inputs else x for i, x in enumerate(call.args)])
         return suspect
 
-    def _suspects_among(self, arrays: list[Any]) -> dict[int, Suspect]:
+    def _suspects_among(self, arrays: list[Array]) -> dict[int, Suspect]:
         found = {i: self.suspects.get(id(x)) or self._original_of(x) for i, x in enumerate(arrays)}
         return {i: suspect for i, suspect in found.items() if suspect}
 
-    def _original_of(self, array: Any) -> Suspect | None:
+    def _original_of(self, array: Array) -> Suspect | None:
         """Reading `.data` gives a Tensor a copy of its value."""
         if type(array) is not np.ndarray or not is_bad(array):
             return None
-        held = (s for s in reversed(self.suspects.values()) if s.unused is not None and s.unused.version)
+        held = (s for s in reversed(self.suspects.values()) if s.unused is not None and s.unused._storage.written)
         return next((s for s in held if np.array_equal(s.call.out, array, equal_nan=True)), None)
 
     def _forget(self) -> None:
@@ -99,77 +115,95 @@ class Watcher:
     def first_unused_fault(self) -> FloatingPointError | None:
         return next(filter(None, map(_fault_if_unused, self.suspects.values())), None)
 
-    def backward(self, seeds: dict[Node, Array], between: Container[Node] | None, used: Any) -> None:
-        if mode.tracer:
-            return
-        seeds = {node: g.peek() if isinstance(g, Tensor) else g for node, g in seeds.items()}
-        with switch("watcher", None), np.errstate(all="ignore"):
-            if fault := self._fault_in_roots(seeds) or self._fault_in_sweep(seeds, between, used):
-                self.suspects.clear()  # reported once, so that the caller may catch it and go on
-                raise fault
+    def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
+        if is_running(Tracer):
+            return self.outer.gradients(seeds, step, wanted, masked)
+        plain = {node: g.storage.read() if isinstance(g, Tensor) else g for node, g in seeds.items()}
+        if fault := self.outside(self._fault_in_roots, plain) or self.outside(self._fault_in_sweep, plain, wanted):
+            self.suspects.clear()  # reported once, so that the caller may catch it and go on
+            raise fault
+        return self.outer.gradients(seeds, step, wanted, masked)
 
-    def _fault_in_roots(self, seeds: dict[Node, Array]) -> FloatingPointError | None:
+    @np.errstate(all="ignore")
+    def _fault_in_roots(self, seeds: Gradients) -> FloatingPointError | None:
         for root, seed in seeds.items():
-            if not is_bad(root.out):
+            out = root.cache.result(root) if root.cache else root.out
+            if not is_bad(out):
                 continue
-            if id(root.out) not in self.suspects:  # the forward pass ran outside the block
-                for node in sorted(ancestors([root]), key=lambda node: node.time):
-                    if node.op and node.args is not None and id(node.out) not in self.suspects:
-                        self._note(_call_of(node))
-            suspect = self.suspects[id(root.out)]
+            if id(out) not in self.suspects:  # the forward pass ran outside the block
+                for node, values in replay(ancestors([root])):
+                    if node.op.rules and id(out := values[0]) not in self.suspects:
+                        self._note(_call_of(node, *values))
+            suspect = self.suspects[id(out)]
             suspect.unused = None
             if fault := _origin(suspect, seed != 0):
                 return fault
         return None
 
-    def _fault_in_sweep(self, seeds: dict[Node, Array], between: Any, used: Any) -> FloatingPointError | None:
+    @np.errstate(all="ignore")
+    def _fault_in_sweep(self, seeds: Gradients, wanted: Wanted) -> FloatingPointError | None:
         if any(map(is_bad, seeds.values())):
             return FloatingPointError("The gradient that the backward pass was given holds a NaN or an inf. Mend it.")
-        edges: list[tuple[Node, int, Node, Array, Array]] = []
+        leading = _leading_to(wanted, seeds)
+        edges: list[tuple[Node, int, Array, Array]] = []
+        masked_step = Masked(on_arrays, seeds)
 
-        def observe(node: Node, i: int, g: Array, local: Array, sent: Array) -> None:
-            if is_bad(getattr(sent, "values", sent)):
-                edges.append((node, i, dict(node.parents)[i], g, local if is_bad(local) else sent))
+        def noting_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+            for i, part in masked_step(node, g, [i for i in positions if node.parents[i] in leading]):
+                sent = unbroadcast(part, node.args[i], node)
+                if is_bad(getattr(sent, "values", sent)):
+                    edges.append((node, i, g, part if is_bad(part) else dense(sent)))
+                yield i, sent
 
-        graph = [node for node in ancestors(seeds) if between is None or node in between]
-        ends = {n for n in graph if not any(between is None or parent in between for _, parent in n.parents)}
-        usage = Unfolding(used and seeds)
-        found, _ = sweep(seeds, ends, between, usage=usage, observe=observe)
-        harmed, first = {node for node, g in found.items() if is_bad(g)}, None
+        ends = {node for node in leading if leading.isdisjoint(node.parents.values())}
+        harmed, first = {node for node, g in sweep(seeds, noting_step) if node in ends and is_bad(whole(g))}, None
         for edge in reversed(edges):
-            if usage.unfolded.get(edge[2], edge[2]) in harmed:
+            if edge[0].parents[edge[1]] in harmed:
                 harmed.add(edge[0])
                 first = edge
         if first is None:
             overflow = "A gradient overflowed while its parts were added up. Scale the loss down, or use float64."
             return FloatingPointError(overflow) if harmed else None
-        node, position, _, g, local = first
-        fault = backward_fault(_call_of(node), position, g, dense(local))
-        for suspect in self._suspects_among(node.args).values():
+        node, position, g, part = first
+        call = next(_call_of(node, *values) for each, values in replay([node]) if each is node)
+        fault = backward_fault(call, position, np.asarray(g), np.asarray(part))
+        for suspect in self._suspects_among(call.args).values():
             if cause := _origin(suspect, True, excuse_masks=True):
                 fault.add_note(f"Before that, {cause}")
         return fault
 
 
-def _names(node: Node | None) -> dict[Any, str]:
-    if node is None:
-        return {}
-    return {**(node.names or {}), **{i: p.names[None] for i, p in node.parents if p.names and None in p.names}}
+def _leading_to(wanted: Wanted, seeds: Gradients) -> set[Node]:
+    """The nodes through which a gradient reaches one that is wanted."""
+    found: set[Node] = set()
+    for node in sorted(ancestors(seeds), key=lambda node: node.time):
+        if wanted(node) or not found.isdisjoint(node.parents.values()):
+            found.add(node)
+    return found
 
 
-def _call_of(node: Any) -> Call:
-    return Call(node.op, node.args, node.kwargs, node.out, SOURCES.get(node), _names(node))
+def _call_of(node: Node, out: Array, args: Sequence[Array]) -> Call:
+    names = {i: NAMES[id(x)] for i, x in enumerate(args) if id(x) in NAMES}
+    names |= {i: parent.notes["name"] for i, parent in node.parents.items() if "name" in parent.notes}
+    return Call(
+        node.op,
+        list(args),
+        node.kwargs,
+        np.asarray(out) if isinstance(out, tuple) else out,
+        node.notes.get("source"),
+        names,
+    )
 
 
 def _fault_if_unused(suspect: Suspect) -> FloatingPointError | None:
     if suspect.unused is None:
         return None
-    remaining = not_finite(suspect.unused.peek())  # the user may have mended it in place
+    remaining = not_finite(suspect.unused.storage.read(keep=False))  # the user may have mended it in place
     return _origin(suspect, remaining, excuse_masks=remaining.ndim > 0)
 
 
 @np.errstate(all="ignore")
-def _origin(end: Suspect, elements: Any, excuse_masks: bool = False) -> FloatingPointError | None:
+def _origin(end: Suspect, elements: Array, excuse_masks: bool = False) -> FloatingPointError | None:
     """The earliest cause of the NaNs and infs among some `elements` of a result."""
     masks, queue = {end: not_finite(end.call.out) & elements}, [(-end.time, end)]
     made = from_mask = given = None
@@ -204,17 +238,16 @@ def _reaching(call: Call, i: int, mask: Array) -> Array:
     op, arg, g = call.op, np.asarray(call.args[i]), np.asarray(mask, float)
     position = 0 if op.joint else i
     rule = op.rules[position] if position < len(op.rules) else None
-    is_choice = op.name in ("where", "index", "assign") or not op.selects  # a NaN wins no comparison
+    is_choice = op.like in (np.where, operator.getitem, operator.setitem) or not op.selects  # a NaN wins no comparison
     if op.moves and rule and is_choice:
-        with switch("watcher", None):
-            moved = rule(g, call.out, *call.args, **call.kwargs)
+        moved = rule(g, call.out, *call.args, **call.kwargs)
         g = dense(moved[i] if op.joint else moved)
     elif not op.elementwise:
         return np.True_
-    return unbroadcast(g, np.empty(arg.shape), Node(op)) != 0
+    return unbroadcast(g, np.empty(arg.shape), Node(op, [], {}, None, {})) != 0
 
 
-def _explained(call: Call, causes: dict[int, Array], test: Any) -> Array:
+def _explained(call: Call, causes: dict[int, Array], test: Callable[[Array], Array]) -> Array:
     """Which elements of the result had an input that passes `test`."""
     explained = np.False_
     for i, cause in causes.items():
@@ -230,13 +263,13 @@ def debug() -> Iterator[None]:
     The error comes once nothing can mask the value any more: when it is let go, when a backward pass
     starts (before any `.grad` changes), or else at the end of the block.
     """
-    watcher = Watcher()
+    debugger = Debugger()
     try:
-        with switch("watcher", watcher):
+        with Setting(interpreter, debugger):
             yield
     except Exception as error:
-        if fault := watcher.first_unused_fault():
+        if fault := debugger.first_unused_fault():
             error.add_note(f"Before that, {fault}")
         raise
-    if fault := watcher.first_unused_fault():
+    if fault := debugger.first_unused_fault():
         raise fault

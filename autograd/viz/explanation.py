@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import html
 import os
-import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from autograd import errors
-from autograd.graph import mode
-from autograd.tensor import Tensor, as_gradient
+from autograd.engine import errors
+from autograd.engine.inputs import as_gradient
+from autograd.engine.interpreters import is_running
+from autograd.engine.modes import run_with
+from autograd.program.tracer import Tracer
+from autograd.tensor import ORDINARY, Tensor, interpreter
 from autograd.viz.folding import Diagram
 from autograd.viz.names import variables
 from autograd.viz.page import as_page
@@ -61,7 +62,7 @@ class BackwardPass:
         return f'<iframe title="Backward pass" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def explain(loss: Tensor, gradient: Any = None, *, max_nodes: int = 60) -> BackwardPass:
+def explain(loss: Tensor, gradient: object = None, *, max_nodes: int = 60) -> BackwardPass:
     """Record the backward pass from `loss`, changing no `.grad`. A picture of over `max_nodes` is folded.
 
     >>> w = Tensor(3.0, requires_grad=True)
@@ -72,9 +73,9 @@ def explain(loss: Tensor, gradient: Any = None, *, max_nodes: int = 60) -> Backw
         raise TypeError(f"explain needs the loss as a Tensor, not {type(loss).__name__}. Leave out .item() and .data.")
     if not isinstance(max_nodes, int | np.integer) or max_nodes < 3:
         raise ValueError(f"max_nodes must be a whole number of at least 3, not {max_nodes!r}.")
-    if mode.tracer:
+    if is_running(Tracer):
         raise RuntimeError("explain can't look inside jit, which keeps no graph. Call the function without jit.")
-    array = loss.frozen()
+    array = loss.storage.read()
     if loss.node is None:
         raise errors.nothing_to_differentiate()
     if gradient is None and array.size != 1:
@@ -83,4 +84,4 @@ def explain(loss: Tensor, gradient: Any = None, *, max_nodes: int = 60) -> Backw
             "explain(t.sum()), or pass a gradient of that shape."
         )
     seed = np.ones_like(array) if gradient is None else as_gradient(gradient, loss, "explain(t, gradient)")
-    return BackwardPass(*record(loss.node, array, seed, variables(sys._getframe(1))), max_nodes)
+    return BackwardPass(*run_with(interpreter, ORDINARY, record, loss.node, array, seed, variables()), max_nodes)

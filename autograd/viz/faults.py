@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd.graph import Array
+from autograd.engine.frames import Source
+from autograd.graph import Array, Options
 from autograd.tensor import Primitive
 from autograd.viz.numerals import summary
-from autograd.viz.sources import Source
 
-_CURES = {
-    "log log2 log10 log1p": "Keep the input in range, as in np.log(np.maximum(x, 1e-12)). For the log of a "
-    "probability, use nn.log_softmax or a loss that takes logits.",
-    "sqrt": "sqrt needs x >= 0, and its slope at 0 is infinite. Use np.sqrt(x + 1e-12), or np.linalg.norm.",
-    "power": "A fractional power needs a positive base, a negative power a nonzero one, and a large one may "
-    "overflow. Add a small number to the base, or scale it down.",
-    "divide reciprocal": "Keep the denominator away from 0, as in x / (y + 1e-12).",
-    "exp exp2 expm1 sinh cosh": "Subtract the largest input first, or use nn.softmax, nn.logsumexp or nn.softplus. "
-    "If the inputs grew during training, lower the learning rate.",
-    "arcsin arccos arctanh": "Keep the input inside (-1, 1), as in np.clip(x, -1 + 1e-7, 1 - 1e-7).",
-    "softmax log_softmax logsumexp": "Each row needs a finite entry, and no +inf. Mask with -1e9 rather than -inf.",
-}
-CURES = {name: cure for names, cure in _CURES.items() for name in names.split()}
 OVERFLOW = "If the numbers grew too large, lower the learning rate, standardise the inputs or clip the gradients."
 ARITHMETIC = "0 * inf and inf - inf are NaN. Select with np.where(keep, x, 0) before the value enters this op."
 BAD_INPUT = (
@@ -34,11 +21,11 @@ BAD_INPUT = (
 
 class Call(NamedTuple):
     op: Primitive
-    args: list[Any]
-    kwargs: dict[str, Any]
+    args: list[Array]
+    kwargs: Options
     out: Array
     source: Source | None
-    names: dict[Any, str]
+    names: dict[int, str]
 
     def argument(self, i: int) -> str:
         return f"input {i} ({self.names[i]})" if i in self.names else f"input {i}"
@@ -48,7 +35,7 @@ def not_finite(x: Array) -> Array:
     return ~np.isfinite(x)
 
 
-def is_bad(x: Any) -> bool:
+def is_bad(x: Array) -> bool:
     is_float = isinstance(x, float) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f")
     return is_float and not np.isfinite(x).all()
 
@@ -72,16 +59,16 @@ def backward_fault(call: Call, i: int, g: Array, sent: Array) -> FloatingPointEr
 
 
 def _fault(headline: str, call: Call, inputs: list[str], cure: str) -> FloatingPointError:
-    where = ["(To see its line, run the forward pass inside debug() too, and without checkpoint.)"]
+    where = ["(To see its line, run the forward pass inside debug() too.)"]
     if call.source:
         where = [f'File "{call.source.file}", line {call.source.line}', f"  {call.source.code}"]
     return FloatingPointError("\n  ".join([f"{headline}.", *filter(str.strip, where), *inputs, f"Cure: {cure}"]))
 
 
 def _cure(call: Call) -> str:
-    if any(map(is_bad, call.args)) and "softmax" not in call.op.name:
+    if any(map(is_bad, call.args)) and (call.op.elementwise or not call.op.cure):
         return ARITHMETIC
-    return CURES.get(call.op.name, f"Check that {call.op.name} and its slope are defined at these inputs. {OVERFLOW}")
+    return call.op.cure or f"Check that {call.op.name} and its slope are defined at these inputs. {OVERFLOW}"
 
 
 def _first(elements: Array) -> tuple[int, ...]:

@@ -1,40 +1,32 @@
-"""Formulas, found by running the real rule on Tensors and writing down each op that it calls."""
+"""Formulas, found by tracing the real rule and writing down each op that it calls."""
 
 from __future__ import annotations
 
+import operator
 import re
 import string
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd.graph import no_grad, switch
-from autograd.ops.indexing import At, Except
-from autograd.tensor import Primitive, Tensor, wrap
+from autograd.engine.bundles import OneOf
+from autograd.engine.dispatch import Function
+from autograd.engine.modes import no_grad, run_with
+from autograd.graph import Array, Options
+from autograd.ops.indexing import AddedAt, ZeroedAt, assign
+from autograd.program.notation import ATOM, SIGN, WORDS, Expression, Notation, numpy_name
+from autograd.program.program import Instruction, Var
+from autograd.program.tracer import Tracer
+from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter
 
-# How tightly an expression binds, as in Python.
-WORDS, COMPARISON, OR, AND, SUM, PRODUCT, SIGN, POWER, ATOM = range(9)
-
-INFIX = {
-    "add": ("+", SUM),
-    "subtract": ("-", SUM),
-    "multiply": ("*", PRODUCT),
-    "divide": ("/", PRODUCT),
-    "matmul": ("@", PRODUCT),
-    "dot": ("@", PRODUCT),
-    "bitwise_and": ("&", AND),
-    "bitwise_or": ("|", OR),
-    "equal": ("==", COMPARISON),
-    "not_equal": ("!=", COMPARISON),
-    "less": ("<", COMPARISON),
-    "less_equal": ("<=", COMPARISON),
-    "greater": (">", COMPARISON),
-    "greater_equal": (">=", COMPARISON),
+OPPOSITES: dict[object, np.ufunc] = {
+    np.less: np.greater_equal,
+    np.less_equal: np.greater,
+    np.greater: np.less_equal,
+    np.greater_equal: np.less,
 }
-OPPOSITES = {"less": "greater_equal", "less_equal": "greater", "greater": "less_equal", "greater_equal": "less"}
-GUARDS = "inf", "1e-12"  # what rules put in place of a divisor of 0
-PREFIX = {"negative": "-", "invert": "~"}
+DIVISOR_GUARDS = np.inf, 1e-12  # what rules put in place of a divisor of 0
 LETTERS = "ijkl" + string.ascii_letters.replace("ijkl", "")
 MOST_ARGUMENTS = 6
 LONGEST = 300  # characters; a longer formula explains nothing
@@ -42,154 +34,134 @@ LONGEST = 300  # characters; a longer formula explains nothing
 
 class Formula(NamedTuple):
     text: str
-    binding: int = ATOM
     names: frozenset[str] = frozenset()  # of the values that it mentions
 
-    def within(self, binding: int) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+
+class Named(NamedTuple):
+    """An operand that a formula should mention by name."""
+
+    name: str
+    value: Array = None
 
 
-def symbol(name: str) -> Formula:
-    reads_as_arithmetic = re.search(r"[-+*/@<>=&|~ ]", name)
-    return Formula(name, WORDS if reads_as_arithmetic else ATOM, frozenset([name]))
+class Mathematics(Notation):
+    """Writes ops as a person would: with symbols, and each operand in place of its name."""
 
+    def __init__(self, tracer: Tracer | None = None) -> None:
+        self.tracer = tracer
+        self.makers = {step.out: step for step in tracer.program.instructions} if tracer else {}
+        self.mentioned: set[str] = set()
 
-def literal(x: Any) -> Formula:
-    if isinstance(x, np.ndarray | np.generic):
-        if x.size > 1 and x.dtype.kind == "f" and np.all(x == 1):
-            return Formula(f"ones({x.shape})")
-        if x.size > 4:
-            return Formula(f"<array {x.shape}>")
-        x = x.tolist()
-    if isinstance(x, slice):
-        bounds = (x.start, x.stop) if x.step is None else (x.start, x.stop, x.step)
-        return Formula(":".join("" if bound is None else str(bound) for bound in bounds))
-    if isinstance(x, str):
-        return Formula(repr(x))
-    text = "..." if x is ... else f"{x:.6g}" if isinstance(x, float) else " ".join(str(x).split())
-    return Formula(text, SIGN if text.startswith("-") else ATOM)
+    def formula(self, x: object) -> Formula:
+        self.mentioned = set()
+        return Formula(self.operand(x).text, frozenset(self.mentioned))
 
+    def operand(self, x: Array) -> Expression:
+        if isinstance(x, Tensor) and self.tracer:
+            x = self.tracer.var(x)
+        if isinstance(x, Var) and x in self.makers:
+            written = self._simplest(self.makers[x])
+            if len(written.text) > LONGEST:
+                raise ValueError("too long to read")
+            return written
+        if isinstance(x, Named) or (isinstance(x, Var) and x.source == "argument"):
+            self.mentioned.add(x.name)
+            return Expression(x.name, WORDS if re.search(r"[-+*/@<>=&|~ ]", x.name) else ATOM)
+        if isinstance(x, ZeroedAt):
+            return self.written(assign, [x.values, 0, *x.index], {})
+        if isinstance(x, AddedAt | OneOf):
+            index = self.subscript(x.index if isinstance(x, AddedAt) else [x.index])
+            return Expression(f"{self.operand(x.values).text} added at [{index}], 0 elsewhere", WORDS)
+        return literal(x.value if isinstance(x, Var) else x)
 
-def call(name: str, args: Sequence[Formula], kwargs: dict[str, Any]) -> Formula:
-    """An op applied to `args`, as a person would write it."""
-    return Formula(*_spell(name, args, kwargs), frozenset().union(*[arg.names for arg in args]))
+    def function(self, op: Primitive) -> str:
+        return numpy_name(op) or op.name
 
+    def listed(self, args: Iterable[object]) -> str:
+        texts = [self.operand(x).text for x in args]
+        return ", ".join(texts if len(texts) <= MOST_ARGUMENTS else [*texts[:3], "…", texts[-1]])
 
-def _spell(name: str, args: Sequence[Formula], kwargs: dict[str, Any]) -> tuple[str, int]:
-    options = {key: x for key, x in kwargs.items() if x is not None and x is not False}
-    match name, args:
-        case "dot", [a, b] if re.fullmatch(r"ones\(\(\d+, 1\)\)", b.text):
-            return f"sum({a.text}, axis=-1, keepdims=True)", ATOM
-        case _, [a, b] if name in INFIX and not options:
-            sign, binding = INFIX[name]
-            return (
-                f"{a.within(binding + (binding == COMPARISON or sign == '@'))} {sign} {b.within(binding + 1)}",
-                binding,
-            )
-        case _, [a] if name in PREFIX:
-            return PREFIX[name] + a.within(POWER), SIGN
-        case "square", [a]:
-            return f"{a.within(ATOM)}**2", POWER
-        case "power", [a, b]:
-            return f"{a.within(ATOM)}**{b.within(ATOM)}", POWER
-        case "transpose", [a] if not options:
-            return f"{a.within(ATOM)}.T", ATOM
-        case "transpose", [a] if (axes := options["axes"]) == (*range(len(axes) - 2), len(axes) - 1, len(axes) - 2):
-            return f"{a.within(ATOM)}.mT", ATOM
-        case "contract", _:
+    def written(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Expression:
+        if op.like is np.einsum:
             letters = dict(zip(dict.fromkeys(kwargs["left"] + kwargs["right"]), LETTERS, strict=False))
             left, right, kept = ("".join(map(letters.__getitem__, kwargs[key])) for key in ("left", "right", "kept"))
-            return f"einsum('{left},{right}->{kept}', {_listed(args)})", ATOM
-        case "pack", [a]:
-            return f"{a.within(ATOM)}.copy()", ATOM
-        case "concatenate" | "stack", _:
-            args = [Formula(f"[{_listed(args)}]")]
-        case "index", [a, *index]:
-            return f"{a.within(ATOM)}[{_listed(index)}]", ATOM
-        case "assign", [_, values, Formula(text="...")]:
-            return values.text, values.binding
-        case "assign", [a, values, *index]:
-            return f"{a.text} with [{_listed(index)}] set to {values.text}", WORDS
-    shown = [literal(x).text if key == "shape" else f"{key}={literal(x).text}" for key, x in options.items()]
-    return f"{name}({', '.join([_listed(args), *shown])})", ATOM
+            return Expression(f"einsum('{left},{right}->{kept}', {self.listed(args)})")
+        if op.like is operator.setitem:
+            target, values = map(self.operand, args[:2])
+            where = self.subscript(args[2:])
+            return values if where == "..." else Expression(f"{target.text} with [{where}] set to {values.text}", WORDS)
+        if op.like is np.dot and isinstance(args[1], Var) and _is_column_of_ones(args[1]):
+            return Expression(f"sum({self.operand(args[0]).text}, axis=-1, keepdims=True)")
+        shown = {key: x for key, x in kwargs.items() if (x is not None and x is not False) or op.like is np.transpose}
+        hidden = ["…"] * (not op.rules and not op.is_ufunc)  # its other arguments are out of sight
+        return self.with_symbol(op, args) or self.as_call(op, args, shown, *hidden)
 
-
-def _listed(args: Sequence[Formula]) -> str:
-    texts = [arg.text for arg in args]
-    return ", ".join(texts if len(texts) <= MOST_ARGUMENTS else [*texts[:3], "…", texts[-1]])
-
-
-class Scribe:
-    """A tracer that computes each op as usual, and remembers a formula for the result."""
-
-    def __init__(self) -> None:
-        self.known: dict[int, tuple[np.ndarray, Formula]] = {}  # holding the array keeps its id unique
-        self.opposites: dict[str, Formula] = {}  # of comparisons that met no NaN
-
-    def tensor(self, value: Any, formula: Formula) -> Tensor:
-        array = np.asarray(value).view()
-        self.known[id(array)] = array, formula
-        return wrap(array)
-
-    def read(self, x: Any) -> Formula:
-        if isinstance(x, Except):
-            return call("assign", [self.read(x.values), literal(0), *map(self.read, x.index)], {})
-        if isinstance(x, At):
-            values, index = self.read(x.values), [self.read(part) for part in x.index]
-            names = values.names.union(*[part.names for part in index])
-            return Formula(f"{values.text} added at [{_listed(index)}], 0 elsewhere", WORDS, names)
-        value = x.peek() if isinstance(x, Tensor) else x
-        return self.known[id(value)][1] if id(value) in self.known else literal(value)
-
-    def apply(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        values = [arg.peek() if isinstance(arg, Tensor) else arg for arg in args]
-        with switch("tracer", None):
-            out = op.forward(*values, **kwargs)
-        if not any(isinstance(arg, Tensor) for arg in args):
-            return out
-        operands = [self.read(arg) for arg in args]
-        if not op.rules and not isinstance(op.forward, np.ufunc):
-            operands.append(Formula("…"))  # its other arguments are out of sight
-        formula = self._simplest(op.name, operands, values, out) or call(op.name, operands, kwargs)
-        if len(formula.text) > LONGEST:
-            raise ValueError("too long to read")
-        return self.tensor(out, formula)
-
-    def _simplest(self, name: str, operands: list[Formula], values: list[Any], out: Any) -> Formula | None:
+    def _simplest(self, step: Instruction) -> Expression:
         """Leave out what changes nothing here, such as a rule's care for NaNs when there are none."""
-        if name in OPPOSITES and not any(np.isnan(x).any() for x in values):
-            self.opposites[call(name, operands, {}).text] = call(OPPOSITES[name], operands, {})
-        if name == "where" and operands[1].text in GUARDS and not values[0].any() and np.shape(values[2]) == out.shape:
-            return operands[2]
+        like, args = step.like, step.args
+        values = [x.value if isinstance(x, Var) else x for x in args]
+        inner = self.makers.get(args[-1]) if isinstance(args[-1], Var) else None
+        if (
+            like is np.invert
+            and inner
+            and inner.like in OPPOSITES
+            and not any(np.isnan(x.value).any() for x in inner.reads)
+        ):
+            return self.written(Primitive(OPPOSITES[inner.like]), inner.args, {})
+        is_guarded = like is np.where and type(args[1]) is float and args[1] in DIVISOR_GUARDS
+        if is_guarded and not values[0].any() and np.shape(values[2]) == step.out.shape:
+            return self.operand(args[2])
         is_idle = (
-            name in ("copy", "pack")
-            or (name == "astype" and out.dtype.kind == "f")
-            or (name == "reshape" and out.shape == np.shape(values[0]))
-            or (name == "bitwise_or" and operands[1].text.startswith("isnan(") and not values[1].any())
+            like is np.copy
+            or (like is np.astype and step.out.dtype.kind == "f")
+            or (like is np.reshape and step.out.shape == np.shape(values[0]))
+            or (like is np.bitwise_or and inner and inner.like is np.isnan and not values[1].any())
         )
-        return operands[0] if is_idle else self.opposites.get(operands[0].text) if name == "invert" else None
-
-    def touch(self, tensor: Tensor) -> None:
-        pass
-
-    def adopt(self, value: Any) -> Any:
-        return value
-
-    def reveal(self, tensor: Tensor, convert: Callable[[Any], Any], how: str) -> Any:
-        if convert is not bool:
-            raise TypeError(f"{how} hides where the numbers came from")
-        return bool(tensor.peek())
+        return self.operand(args[0]) if is_idle else self.written(step.op, args, step.kwargs)
 
 
-def trace(
-    function: Callable[..., Any], operands: Sequence[tuple[Any, Formula | None]], kwargs: dict[str, Any]
-) -> list[Formula] | None:
+def _is_column_of_ones(x: Var) -> bool:
+    return x.source == "constant" and x.shape[1:] == (1,) and x.shape[0] > 1 and bool(np.all(x.value == 1))
+
+
+def literal(x: Array) -> Expression:
+    if isinstance(x, np.ndarray | np.generic):
+        if x.size > 1 and x.dtype.kind == "f" and np.all(x == 1):
+            return Expression(f"ones({x.shape})")
+        if x.size > 4:
+            return Expression(f"<array {x.shape}>")
+        x = x.tolist()
+    if isinstance(x, str):
+        return Expression(repr(x))
+    text = "..." if x is ... else f"{x:.6g}" if isinstance(x, float) else " ".join(str(x).split())
+    return Expression(text, SIGN if text.startswith("-") else ATOM)
+
+
+@no_grad
+@np.errstate(all="ignore")
+def trace(function: Function, operands: Sequence[object], kwargs: Options) -> list[Formula] | None:
     """The formula of each result of `function`, or None if it can't run on Tensors."""
-    scribe = Scribe()
-    args = [value if formula is None else scribe.tensor(value, formula) for value, formula in operands]
+    tracer = run_with(interpreter, ORDINARY, Tracer, inline=False)
+
+    def formulas() -> list[Formula]:
+        result = function(*[_argument(tracer, x) for x in operands], **kwargs)
+        parts = result if isinstance(result, list | tuple) else [result]
+        return list(map(Mathematics(tracer).formula, parts))
+
     try:
-        with no_grad(), switch("tracer", scribe), np.errstate(all="ignore"):
-            result = function(*args, **kwargs)
-            return [scribe.read(x) for x in (result if isinstance(result, list | tuple) else [result])]
+        found = tracer.run(formulas)
     except Exception:  # it ran on ndarrays, so the caller can still describe it in words
         return None
+    finally:
+        tracer.close()
+    return None if tracer.refusal else found
+
+
+def _argument(tracer: Tracer, x: object) -> object:
+    if not isinstance(x, Named):
+        return x
+    if isinstance(x.value, tuple):
+        return tuple(_argument(tracer, Named(f"{x.name}[{i}]", part)) for i, part in enumerate(x.value))
+    tensor = tracer.argument(np.asarray(x.value))
+    tracer.var(tensor).name = x.name
+    return tensor

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+from autograd.graph import Array
 from autograd.viz.colours import INF, INK, MUTED, NAN, NOTE, ZERO, Scale, ink_on
 from autograd.viz.folding import Card, Diagram
 from autograd.viz.names import Box, gradient_of
@@ -45,7 +46,7 @@ def _lines(lines: Iterable[str], align: str = "LEFT") -> str:
     return "".join(f'{line}<BR ALIGN="{align}"/>' for line in lines)
 
 
-def _cell(content: str = "", align: str = "LEFT", **attributes: Any) -> str:
+def _cell(content: str = "", align: str = "LEFT", **attributes: object) -> str:
     listed = "".join(f' {key.upper()}="{x}"' for key, x in attributes.items())
     return f'<TD ALIGN="{align}"{listed}>{content}</TD>'
 
@@ -55,7 +56,7 @@ def _table(rows: Iterable[Iterable[str]], padding: int = 0, spacing: int = 0) ->
     return f'<TABLE BORDER="0" CELLPADDING="{padding}" CELLSPACING="{spacing}">{body}</TABLE>'
 
 
-def _chip(words: str, colour: str | None, align: str = "CENTER", **attributes: Any) -> str:
+def _chip(words: str, colour: str | None, align: str = "CENTER", **attributes: object) -> str:
     if colour is None:
         return _cell(text(words), align, **attributes)
     return _cell(text(words, colour=ink_on(colour)), align, bgcolor=colour, **attributes)
@@ -96,7 +97,7 @@ def _of_value(value: Value, scale: Scale) -> str:
     return _table([[row] for row in [*rows, _cell(_table(blocks, spacing=2))]], padding=1)
 
 
-def _block(caption: list[str], array: Any, scale: Scale, is_gradient: bool) -> list[str]:
+def _block(caption: list[str], array: Array, scale: Scale, is_gradient: bool) -> list[str]:
     """A caption, and beside it the numbers or their summary."""
 
     def colour(size: float) -> str | None:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-import sys
 from collections import Counter
-from collections.abc import Iterator
-from types import FrameType, ModuleType
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd.graph import Block, Node
+from autograd.engine import frames
+from autograd.engine.blocks import Block, Scope, running
+from autograd.graph import Array, Node
 from autograd.tensor import Tensor
+from autograd.transforms.checkpoint import Checkpoint
 
 LARGEST_CONTAINER = 1000
-ACTIVATIONS = "tanh sigmoid relu leaky_relu gelu softplus softmax".split()
-LETTERS = {"linear": "z", "log_softmax": "logp", **dict.fromkeys(ACTIVATIONS, "a")}  # as textbooks have them
 
 
 class Box(NamedTuple):
@@ -36,24 +35,14 @@ def gradient_of(name: str) -> str:
     return f"d{name}" if name.partition("[")[0].isidentifier() else f"d({name})"
 
 
-def variables(frame: FrameType | None) -> list[tuple[str, Any]]:
-    """What the code in `frame`, and its callers in the same file, can see. The best names come first."""
-    found: list[tuple[str, Any]] = []
-    module = frame.f_globals if frame else {}
-    while frame and frame.f_globals is module:
-        seen = frame.f_locals
-        found += seen.items()
-        # Before Python 3.13 this is a copy that the frame keeps, and it would keep deleted graphs alive.
-        is_copy = type(seen) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-        if is_copy and frame.f_trace is None and sys.getrefcount(seen) == 3:
-            seen.clear()
-        frame = frame.f_back
-    found = [(name, x) for name, x in [*found, *module.items()] if name.isidentifier() and name[0] != "_"]
+def variables() -> list[tuple[str, object]]:
+    """The Tensors, arrays and modules that the user's code can see. The best names come first."""
+    found = [(name, x) for name, x in frames.visible_variables() if name.isidentifier() and name[0] != "_"]
     inner = [member for name, x in found for member in _members(name, x)]
     return [(name, x) for name, x in found + inner if isinstance(x, Tensor | Block) or type(x) is np.ndarray]
 
 
-def _members(name: str, x: Any) -> Iterator[tuple[str, Any]]:
+def _members(name: str, x: object) -> Iterator[tuple[str, object]]:
     if isinstance(x, list | tuple | dict) and len(x) > LARGEST_CONTAINER:
         return
     if isinstance(x, list | tuple):
@@ -64,7 +53,7 @@ def _members(name: str, x: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"{name}.{key}", item) for key, item in vars(x).items())
 
 
-def content(array: Any) -> tuple[Any, ...]:
+def content(array: Array) -> tuple:
     """Graphs keep copies of plain arrays, so those are recognised by their numbers."""
     return array.shape, hash(array.astype(float).tobytes())
 
@@ -72,17 +61,17 @@ def content(array: Any) -> tuple[Any, ...]:
 class Namer:
     """Finds names, and gives each out once."""
 
-    def __init__(self, visible: list[tuple[str, Any]], nodes: list[Node]) -> None:
+    def __init__(self, visible: list[tuple[str, object]], nodes: Iterable[Node]) -> None:
         self.of_node: dict[Node, str] = {}
         self.of_object: dict[int, str] = {}
         self.owned: set[Node] = set()  # the parameters of modules
-        self._arrays: dict[Any, list[tuple[str, Any]]] = {}
-        self._contents: dict[Any, str] = {}
+        self._arrays: dict[tuple, list[tuple[str, object]]] = {}
+        self._contents: dict[tuple, str] = {}
         self._boxes: dict[int, tuple[Box, ...]] = {id(None): ()}
         self._taken: set[str] = set()
         self._counts: Counter[str] = Counter()
         blocks = {id(x): name for name, x in reversed(visible) if isinstance(x, Block)}
-        outermost = {id(block): block for node in nodes for block in _running(node.scope)[:1]}
+        outermost = {id(block): block for node in nodes for block in _models(node.scope)[:1]}
         for key, block in outermost.items():
             self._learn_module(block, blocks.get(key, type(block).__name__.lower()), len(outermost) > 1)
         for name, x in visible:
@@ -92,19 +81,19 @@ class Namer:
             with contextlib.suppress(ValueError):  # a stale view refuses to be read
                 self._learn(name, x)
 
-    def _learn_module(self, block: Any, name: str, one_of_many: bool) -> None:
+    def _learn_module(self, block: Block, name: str, one_of_many: bool) -> None:
         self.of_object.setdefault(id(block), name)
-        members = getattr(block, "named_members", None) or getattr(block, "named_parameters", list)
-        for path, x in members():
+        for path, x in block.named_members():
             self._learn(f"{name}.{path}" if one_of_many or path[:1].isdigit() else path, x)
             if isinstance(x, Tensor) and x.node:
                 self.owned.add(x.node)
 
-    def _learn(self, name: str, x: Any) -> None:
+    def _learn(self, name: str, x: object) -> None:
         if isinstance(x, Tensor) and x.node:
             self.of_node.setdefault(x.node, name)
             return
-        x = x.peek() if isinstance(x, Tensor) else x
+        if isinstance(x, Tensor):
+            name, x = x.name or name, x.storage.read(keep=False)
         self.of_object.setdefault(id(x), name)
         if isinstance(x, np.ndarray) and x.dtype.kind in "fiub":
             self._arrays.setdefault(x.shape, []).append((name, x))
@@ -114,9 +103,9 @@ class Namer:
             self._contents.setdefault(content(x), name)
         return self.of_object.get(id(array)) or self._contents.get(content(array))
 
-    def boxes(self, scope: Any) -> tuple[Box, ...]:
+    def boxes(self, scope: Scope) -> tuple[Box, ...]:
         """The calls of modules that were running, outermost first."""
-        if id(scope) not in self._boxes:
+        if scope and id(scope) not in self._boxes:
             block, boxes = scope[0](), self.boxes(scope[1])
             if block is not None:
                 path = printable(self.of_object.get(id(block), ""))
@@ -140,9 +129,5 @@ class Namer:
                 return self.claim(name)
 
 
-def _running(scope: Any) -> list[Block]:
-    blocks = []
-    while scope:
-        block, scope = scope
-        blocks.append(block())
-    return [block for block in reversed(blocks) if block is not None]
+def _models(scope: Scope) -> list[Block]:
+    return [block for block in running(scope) if not isinstance(block, Checkpoint)]

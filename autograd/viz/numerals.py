@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+
+from autograd.graph import Array
 
 MOST_ROWS = MOST_COLUMNS = 8
 
 
-def number(x: Any, decimals: int = 5) -> str:
+def number(x: Array, decimals: int = 5) -> str:
     x = float(x)
     if not math.isfinite(x):
         return "NaN" if math.isnan(x) else str(x)
@@ -19,22 +20,22 @@ def number(x: Any, decimals: int = 5) -> str:
     return f"{x:.{decimals}f}" if 10 ** (2 - decimals) <= abs(x) < 1e4 else f"{x:.{decimals - 2}e}"
 
 
-def size_of(array: Any) -> float:
+def size_of(array: Array) -> float:
     """The largest magnitude: NaN if there is one."""
     return float(np.max(np.abs(array, dtype=float), initial=0))
 
 
-def as_matrix(array: Any) -> np.ndarray:
+def as_matrix(array: Array) -> np.ndarray:
     array = np.atleast_1d(array).astype(float, copy=False)
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
-def is_small(array: Any) -> bool:
+def is_small(array: Array) -> bool:
     rows, columns = math.prod(array.shape[:-1]), math.prod(array.shape[-1:])
     return 0 < rows <= MOST_ROWS and 0 < columns <= MOST_COLUMNS
 
 
-def table(array: Any) -> tuple[list[list[str]], str]:
+def table(array: Array) -> tuple[list[list[str]], str]:
     """A small array's numbers with their points in line, and the power of ten that was taken out."""
     matrix = as_matrix(array)
     finite = matrix[np.isfinite(matrix)]
@@ -51,7 +52,7 @@ def table(array: Any) -> tuple[list[list[str]], str]:
 
 
 @np.errstate(all="ignore")
-def summary(array: Any) -> list[str]:
+def summary(array: Array) -> list[str]:
     if array is None:
         return ["not kept"]
     if array.size == 1:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.graph import Array
 from autograd.viz.colours import ink_on
 from autograd.viz.folding import excerpt
 from autograd.viz.numerals import as_matrix, is_small, size_of, summary, table
@@ -41,7 +42,7 @@ class _Frames:
         self.maps: dict[str, int] = {}
         self.totals: dict[Value, tuple[int, Any]] = {}
 
-    def all(self) -> dict[str, Any]:
+    def all(self) -> dict:
         diagram = self.picture.diagram
         root = diagram.values[0]
         start = {
@@ -61,7 +62,7 @@ class _Frames:
     def _card(self, value: Value) -> str:
         return self.picture.ids[self.picture.diagram.card_of[value]]
 
-    def _step(self, step: Step) -> dict[str, Any]:
+    def _step(self, step: Step) -> dict:
         source, target, sent = step.source, step.target, step.outgoing
         read = dict.fromkeys(x for x in (source, *source.inputs.values()) if x.name in step.formula.names)
         name = target.gradient_name
@@ -88,8 +89,8 @@ class _Frames:
             "outgoing": outgoing,
         }
 
-    def _array(self, name: str, array: Any, is_gradient: bool = False) -> tuple[str, int]:
-        shown: dict[str, Any] = {"shape": "" if array is None else str(array.shape or "scalar")}
+    def _array(self, name: str, array: Array, is_gradient: bool = False) -> tuple[str, int]:
+        shown: dict = {"shape": "" if array is None else str(array.shape or "scalar")}
         if array is not None and is_small(array):
             shown["texts"], shown["remark"] = table(array)
         else:

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import copy
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from autograd import errors
-from autograd.backward import sweep
-from autograd.custom import read_only
-from autograd.graph import Array, Node, ancestors, switch
-from autograd.ops.indexing import SMALL
-from autograd.snapshots import blank
-from autograd.sums import Patch
+from autograd.backward import Parts, on_arrays, sweep
+from autograd.engine.cache import blank_like, replay
+from autograd.engine.masks import Masked
+from autograd.engine.members import NAMES
+from autograd.engine.snapshots import read_only
+from autograd.engine.sums import Patch, unbroadcast, whole
+from autograd.graph import Array, Node, Options, ancestors
+from autograd.ops.indexing import FEW
 from autograd.tensor import Primitive
-from autograd.usage import Usage
-from autograd.viz.formulas import WORDS, Formula, call, literal, symbol, trace
-from autograd.viz.names import LETTERS, Box, Namer, content, gradient_of, printable
-from autograd.viz.sources import SOURCES
+from autograd.viz.formulas import Formula, Mathematics, Named, trace
+from autograd.viz.names import Box, Namer, content, gradient_of, printable
 
-# A loop that fills an array has a gradient of the whole array at each turn. Keep only this much of those.
-FILLING_BYTES = 32 << 20
-PRODUCTS = "matmul", "dot", "multiply"
+# A loop that fills an array has a value and a gradient of the whole array at each turn. Keep only this much of each.
+FILLING_BYTES = 16 << 20
+PRODUCTS = np.matmul, np.dot, np.multiply
 
 
 @dataclass(eq=False, repr=False)
@@ -31,15 +32,16 @@ class Value:
     """An array of the forward pass. It points only at older ones, and never at the graph."""
 
     kind: str  # "parameter", "data" or "intermediate"
-    array: Any
+    array: Array
     name: str = ""
-    gradient: Any = None
+    whole_gradient: Array = None  # a tuple, for an op with several outputs
+    is_kept: bool = True
     gradient_name: str = ""
     alias: str = ""  # the name of the gradient that was handed to it unchanged, if the rules go on using that
     contributions: int = 0  # how many steps send it a gradient
     op: Primitive | None = None
-    args: list[Any] = field(default_factory=list)
-    kwargs: dict[str, Any] = field(default_factory=dict)
+    args: list[Array] = field(default_factory=list)
+    kwargs: Options = field(default_factory=dict)
     inputs: dict[int, Value] = field(default_factory=dict)  # by position; other arguments are plain numbers
     boxes: tuple[Box, ...] = ()
     line: str = ""
@@ -52,34 +54,39 @@ class Value:
         return self.array.shape
 
     @property
-    def data(self) -> Any:
+    def data(self) -> Array:
         """The numbers that the forward pass saw, or None if the graph did not keep them."""
-        return None if _is_blank(self.array, self.op) else self.array
+        return _shown(self.array) if self.is_kept else None
+
+    @property
+    def gradient(self) -> Array:
+        return None if self.whole_gradient is None else _shown(self.whole_gradient)
 
     @property
     def gradient_label(self) -> str:
         return f"{self.gradient_name} = {self.alias}" if self.alias else self.gradient_name
 
     @cached_property
-    def _operands(self) -> list[tuple[Any, Formula | None]]:
-        return [(x, symbol(self.inputs[i].name) if i in self.inputs else None) for i, x in enumerate(self.args)]
+    def _operands(self) -> list[object]:
+        return [Named(self.inputs[i].name, x) if i in self.inputs else x for i, x in enumerate(self.args)]
 
     @cached_property
     def definition(self) -> str:
         """How the forward pass made it, such as `z1 = X @ W1`."""
         if self.op is None:
             return self.name
-        formula = call(self.op.name, [formula or literal(x) for x, formula in self._operands], self.kwargs)
+        text = Mathematics().written(self.op, self._operands, self.kwargs).text
         if self.op.inline and len(self.args) > 1:  # a fused op, whose name alone would hide the arithmetic
             inside = trace(self.op.forward, self._operands, self.kwargs)
-            if inside and len(inside[0].text) <= len(formula.text) + 8:
-                formula = inside[0]
-        return printable(f"{self.name} = {formula.text}")
+            if inside and len(inside) == 1 and len(inside[0].text) <= len(text) + 8:
+                text = inside[0].text
+        return printable(f"{self.name} = {text}")
 
     def _trace_rule(self, position: int) -> list[Formula] | None:
-        g = blank(self.shape, self.array.dtype) if self.gradient is None else self.gradient
-        operands = [(g, Formula(self.alias or self.gradient_name)), (self.array, symbol(self.name)), *self._operands]
-        return trace(self.op.rules[position], operands, self.kwargs) if self.op else None
+        g = blank_like(self.array) if self.whole_gradient is None else self.whole_gradient
+        operands = [Named(self.alias or self.gradient_name, g), Named(self.name, self.array), *self._operands]
+        rule = self.op and self.op.rules[position]
+        return trace(rule, operands, self.kwargs) if rule else None
 
     @cached_property
     def _joint_rule(self) -> list[Formula] | None:
@@ -87,11 +94,11 @@ class Value:
 
     def rule(self, position: int) -> Formula:
         """What the op's rule computes for one argument."""
-        op: Any = self.op
-        formulas = self._joint_rule if op.joint else self._trace_rule(position)
+        assert self.op
+        formulas = self._joint_rule if self.op.joint else self._trace_rule(position)
         if formulas:
-            return formulas[position if op.joint else 0]
-        return Formula(f"{op.name}'s rule for {self.inputs[position].name}, applied to {self.gradient_name}", WORDS)
+            return formulas[position if self.op.joint else 0]
+        return Formula(f"{self.op.name}'s rule for {self.inputs[position].name}, applied to {self.gradient_name}")
 
 
 @dataclass(eq=False, repr=False)
@@ -106,18 +113,18 @@ class Step:
     rule_shape: tuple[int, ...]  # before broadcasting is undone
     masked: bool  # the rule gave NaN or inf for elements that nothing uses
     unchanged: bool  # the gradient was passed on as it came
-    sent: Any
+    sent: Array
 
     def __repr__(self) -> str:
         return f"<step {self.number}: {self.rule}>"
 
     @property
-    def incoming(self) -> Any:
+    def incoming(self) -> Array:
         return self.source.gradient
 
     @property
-    def outgoing(self) -> Any:
-        return dense(self.sent)
+    def outgoing(self) -> Array:
+        return None if self.sent is None else _shown(dense(self.sent))
 
     @property
     def summed_axes(self) -> tuple[int, ...]:
@@ -129,7 +136,8 @@ class Step:
         formula, axes = self.source.rule(self.position), self.summed_axes
         if not axes:
             return formula
-        return call("sum", [formula], {"axis": (axes[0] if len(axes) == 1 else axes) if self.target.shape else None})
+        axis = f", axis={axes[0] if len(axes) == 1 else axes}" if self.target.shape else ""
+        return Formula(f"sum({formula.text}{axis})", formula.names)
 
     @property
     def rule(self) -> str:
@@ -149,137 +157,124 @@ class Step:
         return notes
 
 
-def dense(gradient: Any) -> Any:
-    if not isinstance(gradient, Patch):
-        return gradient
-    _shared = getattr(gradient, "values", None)  # merging may write to an array that nothing else holds
-    return gradient.merge([gradient])
+def dense(gradient: Array) -> Array:
+    """A gradient as one array. It works on a copy of a patch, since merging may use a patch up."""
+    return whole(copy.copy(gradient)) if isinstance(gradient, Patch) else gradient
 
 
-def _is_blank(array: Any, op: Primitive | None) -> bool:
-    return array.size > SMALL and not any(array.strides) and (op is None or op.name == "assign")
+def _shown(array: Array) -> Array:
+    """Values and gradients may share memory with each other and with the graph."""
+    return read_only(np.asarray(array))
 
 
-def _read_only(gradient: Any) -> Any:
-    """Gradients may share memory with each other and with the graph."""
-    return gradient if isinstance(gradient, Patch) else read_only(np.asarray(gradient))
+def _is_filling(node: Node) -> bool:
+    return node.op.like in (operator.setitem, np.add.at) and node.out.size > FEW
 
 
-class Unfolding(Usage):
-    """Also remembers the node that was built again in place of each checkpoint."""
-
-    def __init__(self, used: dict[Node, Array] | None = None) -> None:
-        super().__init__(used)
-        self.unfolded: dict[Node, Node] = {}
-
-    def hand_over(self, node: Node, to: Node) -> None:
-        super().hand_over(node, to)
-        self.unfolded[node] = to
-
-
-class _Recorder(Unfolding):
-    """Writes down a sweep."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.gradients: dict[Node, Array] = {}
-        self.edges: list[tuple[Node, int, dict[str, Any]]] = []
-        self.masked, self.room = False, FILLING_BYTES
-
-    def enter(self, node: Node, g: Array, out: Array, args: list[Any]) -> None:
-        super().enter(node, g, out, args)
-        filling = _is_blank(out, node.op)
-        self.room -= g.nbytes if filling else 0
-        if not filling or self.room >= 0:
-            self.gradients[node] = g
-
-    def send(self, node: Node, i: int, parent: Node, gradient: Array) -> Array:
-        sent = super().send(node, i, parent, gradient)
-        self.masked = sent is not gradient and bool(np.any(np.isfinite(sent) & ~np.isfinite(gradient)))
-        return sent
-
-    def observe(self, node: Node, i: int, g: Array, local: Array, sent: Array) -> None:
-        kept = None if node not in self.gradients and isinstance(sent, Patch) else _read_only(sent)
-        facts = {"rule_shape": local.shape, "masked": self.masked, "unchanged": sent is g, "sent": kept}
-        self.edges.append((node, i, facts))
-
-
-def record(root: Node, array: Array, seed: Array, visible: list[tuple[str, Any]]) -> tuple[list[Value], list[Step]]:
+def record(root: Node, array: Array, seed: Array, visible: list[tuple[str, object]]) -> tuple[list[Value], list[Step]]:
     """Sweep from `root`, whose value is `array`. The values come newest first, each input after its last use."""
-    nodes, recorder = sorted(ancestors([root]), key=_age), _Recorder()
-    with np.errstate(all="ignore"), switch("watcher", None):
-        found, _ = sweep({root: seed}, {n for n in nodes if n.op is None}, usage=recorder, observe=recorder.observe)
+    nodes = ancestors([root])
     namer = Namer(visible, nodes)
-    of = _values(nodes, recorder.unfolded, namer)
-    for node, gradient in (recorder.gradients | found).items():
-        of[node].gradient = _read_only(gradient)
-    steps: list[Step] = []
-    for node, i, facts in recorder.edges:
-        target = of[node].inputs[i]
-        target.contributions += 1
-        steps.append(Step(len(steps) + 1, of[node], target, i, target.contributions, **facts))
-
-    of[root].array, of[root].name = array, of[root].name or ("loss" if array.size == 1 else "out")
+    of = _values(nodes, namer)
+    steps = _steps(root, seed, of)
+    of[root].array, of[root].is_kept = array, True
+    of[root].name = of[root].name or ("loss" if array.size == 1 else "out")
     ops = [value for value in of.values() if value.op]
     forward = list(dict.fromkeys(x for op in [*ops, of[root]] for x in (*op.inputs.values(), op)))
     invented = _name(forward, namer)
     for step in steps:  # the gradient of the `a1 @ W2` in `z2 = a1 @ W2 + b2` is best known as dz2
-        is_product = step.target.op and step.target.op.name in PRODUCTS
+        is_product = step.target.op and step.target.op.like in PRODUCTS
         if step.unchanged and is_product and step.target in invented and step.target.contributions == 1:
             step.target.alias = step.source.gradient_name
     return forward[::-1], steps
 
 
-def _age(node: Node) -> int:
-    return node.time
+@np.errstate(all="ignore")
+def _steps(root: Node, seed: Array, of: dict[Node, Value]) -> list[Step]:
+    """Run the engine's own sweep, and write down what crosses each edge."""
+    steps: list[Step] = []
+    unmasked: dict[int, bool] = {}
+    room = FILLING_BYTES
+
+    def plain_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+        for i, part in on_arrays(node, g, positions):
+            unmasked[i] = _all_finite(part)
+            yield i, part
+
+    def noting_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+        for i, part in masked_step(node, g, positions):
+            source, target, sent = of[node], of[node].inputs[i], unbroadcast(part, node.args[i], node)
+            target.contributions += 1
+            kept = (
+                None
+                if source.whole_gradient is None and isinstance(sent, Patch)
+                else copy.copy(sent)
+                if isinstance(sent, Patch)
+                else sent
+            )
+            shape = target.shape if isinstance(part, Patch) else part.shape
+            was_masked = _all_finite(part) and not unmasked[i]
+            steps.append(
+                Step(len(steps) + 1, source, target, i, target.contributions, shape, was_masked, sent is g, kept)
+            )
+            yield i, sent
+
+    masked_step = Masked(plain_step, {root: seed})
+    for node, g in sweep({root: seed}, noting_step):
+        room -= node.out.nbytes if _is_filling(node) else 0
+        if room >= 0 or not _is_filling(node):
+            of[node].whole_gradient = whole(g)
+    return steps
 
 
-def _values(nodes: list[Node], unfolded: dict[Node, Node], namer: Namer) -> dict[Node, Value]:
+def _all_finite(part: Array) -> bool:
+    return isinstance(part, Patch) or bool(np.isfinite(part).all())
+
+
+@np.errstate(all="ignore")
+def _values(nodes: Iterable[Node], namer: Namer) -> dict[Node, Value]:
     of: dict[Node, Value] = {}
-    constants: dict[Any, Value] = {}
-
-    def add(node: Node, boxes: tuple[Box, ...]) -> Value:
-        value = of[node] = Value("intermediate" if node.op else "parameter", node.out)
-        if node.op is None:
-            return value
-        if node.args is None:
-            raise errors.released(node)
-        value.op, value.args, value.kwargs = node.op, list(node.args), node.kwargs
-        value.boxes, value.line = boxes, printable(str(SOURCES.get(node, "")))
-        parents, names = dict(node.parents), node.names or {}
-        for i, arg in enumerate(node.args):
-            if i in parents:
-                parent = value.inputs[i] = of[parents[i]]
-                if parent.array is None and parents[i] in namer.owned:
-                    parent.boxes = boxes
-                if parent.array is None or (parent.op is None and parent.data is None):
-                    parent.array = arg
-            elif i in names or id(arg) in namer.of_object or (type(arg) is np.ndarray and arg.dtype.kind in "fiub"):
-                if (key := (id(arg), names.get(i))) not in constants:
-                    name = names.get(i) or namer.of_array(arg) or ""
-                    fresh = Value("data", arg, name, boxes=() if name else boxes)
-                    constants[key] = constants.setdefault((content(arg), name), fresh)
-                value.inputs[i] = constants[key]
-        return value
-
-    for node in nodes:
-        boxes = namer.boxes(node.scope)
-        if node in unfolded:  # shown as the ops that the sweep went through, in a box
-            boxes += (Box(f"checkpoint{len(of)}", "", "checkpoint"),)
-            for inner in sorted(ancestors([unfolded[node]], node.time), key=_age):
-                if inner not in of:
-                    add(inner, boxes)
-            of[node] = of[unfolded[node]]
-        else:
-            add(node, boxes)
-        of[node].name = (node.names or {}).get(None) or namer.of_node.get(node, "")
+    constants: dict[tuple, Value] = {}
+    room = FILLING_BYTES
+    for node, (out, args) in replay(nodes):
+        value = of[node] = Value("intermediate" if node.op.rules else "parameter", out)
+        value.name = node.notes.get("name") or namer.of_node.get(node, "")
+        if not node.op.rules:
+            continue
+        room -= out.nbytes if _is_filling(node) else 0
+        if _is_filling(node) and room < 0:
+            value.array, value.is_kept = blank_like(out), False
+        value.op, value.args, value.kwargs = node.op, list(args), node.kwargs
+        value.boxes, value.line = namer.boxes(node.scope), printable(str(node.notes.get("source", "")))
+        for i in range(len(args)):
+            if i in node.parents:
+                parent = value.inputs[i] = of[node.parents[i]]
+                value.args[i] = args[i] if parent.is_kept else parent.array
+                if parent.array is None and node.parents[i] in namer.owned:
+                    parent.boxes = value.boxes
+                if parent.array is None or (parent.op is None and not parent.is_kept):
+                    parent.array, parent.is_kept = args[i], args[i] is not blank_like(args[i]) or args[i].size <= FEW
+            elif data := _constant(args[i], value, namer, constants):
+                value.inputs[i] = data
+        del out, args  # or a write could not be replayed in place
     return of
 
 
-def _role(op: Any, position: int) -> str:
+def _constant(arg: Array, user: Value, namer: Namer, constants: dict[tuple, Value]) -> Value | None:
+    """The value for an operand that needs no gradient, unless it is a plain number or an option."""
+    if not (id(arg) in NAMES or id(arg) in namer.of_object or (type(arg) is np.ndarray and arg.dtype.kind in "fiub")):
+        return None
+    if (id(arg),) not in constants:
+        name = NAMES.get(id(arg)) or namer.of_array(arg) or ""
+        fresh = Value("data", arg, name, boxes=() if name else user.boxes)
+        constants[id(arg),] = constants.setdefault((content(arg), name), fresh)
+    return constants[id(arg),]
+
+
+def _role(op: Primitive | None, position: int) -> str:
     """What a fused op calls its argument, such as `target`."""
-    code = getattr(op.forward, "__code__", None)
-    role = code.co_varnames[position] if op.inline and code and position < code.co_argcount else ""
+    code = op and op.inline and getattr(op.forward, "__code__", None)
+    role = code.co_varnames[position] if code and position < code.co_argcount else ""
     return role if len(role) > 1 or role == "x" else ""  # another letter could pass for one of the user's
 
 
@@ -289,11 +284,10 @@ def _name(values: list[Value], namer: Namer) -> set[Value]:
     roles = {x: _role(value.op, i) for value in values for i, x in value.inputs.items() if x.op is None}
     for value in sorted(values, key=unnamed.__contains__):
         if value in unnamed and not roles.get(value):
-            stem = LETTERS.get(value.op.name, "t") if value.op else "c" if value.kind == "data" else "p"
+            stem = value.op.letter if value.op else "c" if value.kind == "data" else "p"
             value.name = namer.invent(stem)
         else:
             value.name = namer.claim(value.name or roles[value])
-        value.array = _read_only(value.array)
     names = {value.name for value in values}
     for value in values:  # the user may have both an `x` and a `dx`
         value.gradient_name = f"d({value.name})" if f"d{value.name}" in names else gradient_of(value.name)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
-from typing import Any
 
+from autograd.graph import Array
 from autograd.viz.folding import excerpt
 from autograd.viz.numerals import number, summary
 from autograd.viz.record import Step, Value
@@ -31,7 +31,7 @@ def _row(step: Step) -> list[str]:
     return [str(step.number), step.source.definition, step.rule, str(step.target.shape), _brief(step.outgoing), notes]
 
 
-def _brief(array: Any) -> str:
+def _brief(array: Array) -> str:
     if array is not None and 1 < array.size <= 4:
         return f"[{', '.join(number(x, 4) for x in array.flat)}]"
     return ", ".join(part for part in summary(array) if "mean" not in part and "%" not in part)

@@ -1,0 +1,161 @@
+"""What makes a Tensor pass for an ndarray: NumPy's protocols, operators and methods.
+
+Nothing here computes. Each of them leads to the table in `dispatch`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autograd.engine.dispatch import FOREIGN, FUNCTIONS, Function, UnsupportedOption, describe, refused_option
+from autograd.graph import Array, Options
+
+if TYPE_CHECKING:
+    from autograd.tensor import Tensor
+
+    Operator = Callable[["ArrayLike", object], Tensor]
+    Comparison = Callable[["ArrayLike", object], Array]  # its result has no gradient, and so is plain NumPy
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[ArrayLike], Tensor]:
+    return lambda self: FUNCTIONS[ufunc](self)
+
+
+def _comparison(ufunc: np.ufunc) -> Comparison:
+    return lambda self, other: NotImplemented if isinstance(other, str) else FUNCTIONS[ufunc](self, other)
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
+    """The methods behind `t + x`, `x + t` and `t += x`."""
+    return (
+        lambda self, other: FUNCTIONS[ufunc](self, other),
+        lambda self, other: FUNCTIONS[ufunc](other, self),
+        lambda self, other: FUNCTIONS["in place"](ufunc, self, other),
+    )
+
+
+def _method(function: Function) -> Callable[..., Tensor]:
+    return lambda self, *args, **kwargs: self.__array_function__(function, (), (self, *args), kwargs)
+
+
+def _plain_method(function: Function) -> Function:
+    """A method whose result has no gradient."""
+    return _method(function)
+
+
+def _in_place_method(function: Function) -> Callable[..., None]:
+    return lambda self, *args, **kwargs: self.__setitem__(..., function(self, *args, **kwargs))
+
+
+def _missing(fix: str) -> property:
+    """What other frameworks' tensors have, and how it is written here."""
+
+    def refuse(self: object) -> None:
+        raise AttributeError(f"A Tensor has only an ndarray's methods. Write {fix}.")
+
+    return property(refuse)
+
+
+class ArrayLike:
+    __slots__ = ()
+    __pandas_priority__ = 5000  # so that `series * t` comes here
+
+    def __array_function__(self, function: Function, types: object, args: tuple, kwargs: Options) -> Array:
+        if kwargs and isinstance(out := kwargs.get("out"), ArrayLike):
+            return FUNCTIONS["out"](out, function(*args, **{**kwargs, "out": None}), function.__name__)
+        ours = FUNCTIONS.get(function)
+        if ours is None:
+            return FUNCTIONS["no rule"](function, args, kwargs, describe(function))
+        try:
+            return ours(*args, **kwargs)
+        except UnsupportedOption as error:
+            option: str | None = str(error)
+        except TypeError:
+            if not (option := refused_option(ours, args, kwargs)):
+                raise
+        if kwargs.get("out", ...) is None:
+            return self.__array_function__(function, types, args, {k: v for k, v in kwargs.items() if k != "out"})
+        return FUNCTIONS["no rule"](function, args, kwargs, f"{describe(function)} with {option}")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **kwargs: object) -> Array:
+        if method != "__call__":
+            return self.__array_function__(getattr(ufunc, method), (), args, kwargs)
+        if ufunc not in FUNCTIONS and ufunc.__name__ in FOREIGN:
+            FUNCTIONS[ufunc] = FOREIGN[ufunc.__name__](ufunc)
+        if kwargs or ufunc not in FUNCTIONS:
+            return FUNCTIONS["ufunc options"](ufunc, args, kwargs)
+        return FUNCTIONS[ufunc](*args)
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, (np.less, np.less_equal, np.greater, np.greater_equal))
+    __eq__, __ne__ = map(_comparison, (np.equal, np.not_equal))
+    __hash__ = object.__hash__
+
+    sum, mean, prod, std, var = map(_method, (np.sum, np.mean, np.prod, np.std, np.var))
+    max, min, astype = map(_method, (np.max, np.min, np.astype))
+    cumsum, cumprod, dot, trace, diagonal = map(_method, (np.cumsum, np.cumprod, np.dot, np.trace, np.diagonal))
+    ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
+    argmax, argmin, argsort, argpartition = map(_plain_method, (np.argmax, np.argmin, np.argsort, np.argpartition))
+    all, any, nonzero, round, searchsorted = map(_plain_method, (np.all, np.any, np.nonzero, np.round, np.searchsorted))
+    conj = conjugate = _method(np.real)
+    sort, partition = map(_in_place_method, (np.sort, np.partition))
+    if TYPE_CHECKING:
+        T: Tensor
+        mT: Tensor
+        real: Tensor
+        imag: Tensor
+    else:
+        T, mT, real, imag = (property(_method(f)) for f in (np.transpose, np.matrix_transpose, np.real, np.imag))
+
+    exp, log, tanh, sqrt, abs = (_missing(f"np.{name}(t)") for name in ("exp", "log", "tanh", "sqrt", "abs"))
+    relu, sigmoid, view, zero_grad = map(_missing, ("nn.relu(t)", "nn.sigmoid(t)", "t.reshape(...)", "t.grad = None"))
+
+    def reshape(self, *shape: object, **options: object) -> Tensor:
+        return self.__array_function__(np.reshape, (), (self, shape[0] if len(shape) == 1 else shape), options)
+
+    def transpose(self, *axes: object) -> Tensor:
+        return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def clip(self, min: object = None, max: object = None, **options: object) -> Tensor:
+        return self.__array_function__(np.clip, (), (self, min, max), options)
+
+    def copy(self, order: str = "C") -> Tensor:
+        return FUNCTIONS[np.copy](self, order)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        return self.ravel(order).copy()
+
+    def fill(self, value: object) -> None:
+        self[...] = value
+
+    def __getitem__(self, index: object) -> Tensor:
+        return FUNCTIONS[operator.getitem](self, index)
+
+    def __setitem__(self, index: object, value: object) -> None:
+        FUNCTIONS[operator.setitem](self, index, value)
+
+    def __len__(self: Array) -> int:
+        if not self.shape:
+            raise TypeError("A 0-d Tensor has no length and no rows. Use t.item() for its number.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))

@@ -1,0 +1,184 @@
+"""A graph keeps its large arrays only as a cache: whatever was computed once can be computed again.
+
+A node's `out` and `args` keep blanks in their place. Its `Cache` holds those that the rules will read,
+until the backward pass has been by. If anyone asks after that, the recorded ops are replayed.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING
+
+from autograd.engine.ownership import is_sole_owner
+from autograd.engine.snapshots import blank
+from autograd.graph import Array, Node
+
+if TYPE_CHECKING:
+    from autograd.backward import Parts, Step
+    from autograd.tensor import Primitive
+
+OUT = -1  # the position of an op's output, beside those of its arguments
+Values = tuple[Array, Sequence[Array]]  # out and args
+
+# The function that an op computes -> a version that writes over its first argument. `autograd.ops` fills it.
+IN_PLACE: dict[object, Callable[..., Array]] = {}
+
+
+class Cache:
+    __slots__ = ("dropped", "is_needed", "values")
+
+    def __init__(self, dropped: Sequence[int], is_needed: bool, values: Values | None) -> None:
+        self.dropped = dropped  # the positions at which the node has blanks
+        self.is_needed = is_needed  # whether a rule reads any of those
+        self.values = values
+
+    def recall(self, node: Node) -> Values:
+        """`out` and `args`, with real numbers wherever the rules read them."""
+        return self.values or (self._refill(node) if self.is_needed else (node.out, node.args))
+
+    def clear(self) -> None:
+        self.values = None
+
+    def result(self, node: Node) -> Array:
+        """`out`, even if no rule reads it."""
+        return self._refill(node)[0] if (out := _known_result(node)) is None else out
+
+    def _refill(self, node: Node) -> Values:
+        """The sweep will soon ask for what is computed on the way too, so that is cached as well."""
+        for each, (out, args) in replay([node]):
+            if each.cache and each.op.like is not operator.setitem:  # a loop that fills rows has a whole array for each
+                each.cache.values = out, _those_read(each, args)
+            if each is node:
+                return out, args
+            del out, args  # or the next write could not be made in place
+        raise AssertionError("replay skipped the node that it was asked for")
+
+
+def trim(node: Node, operands: Sequence[Array] | None, small: int | None = None, since: int = 0) -> None:
+    """Move a new node's large arrays to a cache, if they can be computed again from nodes newer than `since`."""
+    op, out, args = node.op, node.out, node.args
+    small = op.small if small is None else small
+    dropped = [OUT] if op.pure and out.size > small else []
+    for i, parent in node.parents.items():
+        can_replay = args[i].size > small and parent.parents and parent.time > since
+        if can_replay and (operands is None or operands[i]._storage.is_as_made_by(parent)):
+            dropped.append(i)
+    if not dropped:
+        return
+    read = reads(op, tuple(node.parents))
+    node.args, wanted = [*args], [*args, out]
+    for i in dropped:
+        empty = blank_like(wanted[i])
+        if i not in read:
+            wanted[i] = empty
+        if i == OUT:
+            node.out = empty
+        else:
+            node.args[i] = empty
+    is_needed = any(i in read for i in dropped)
+    node.cache = Cache(dropped, is_needed, (wanted.pop(), wanted) if is_needed else None)
+
+
+def blank_like(value: Array) -> Array:
+    return type(value)(map(blank_like, value)) if isinstance(value, tuple) else blank(value.shape, value.dtype)
+
+
+def _those_read(node: Node, args: Sequence[Array]) -> list[Array]:
+    read = reads(node.op, tuple(node.parents))
+    return [arg if i in read else node.args[i] for i, arg in enumerate(args)]
+
+
+@functools.cache
+def freeing(step: Step) -> Step:
+    """`step`, clearing each node's cache as it passes."""
+
+    def step_and_free(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+        parts = step(node, g, positions)
+        if node.cache:
+            node.cache.clear()
+            for i, parent in node.parents.items():
+                if parent.cache and not node.op.joint and not node.op.rules[i]:  # the sweep won't go there
+                    parent.cache.clear()
+        return parts
+
+    return step_and_free
+
+
+def replay(nodes: Iterable[Node]) -> Iterator[tuple[Node, Values]]:
+    """Each node with all its real values, oldest first, along with whatever had to be computed again for them."""
+    needed = set(nodes)
+    results: dict[Node, Array] = {}
+    uses: Counter[Node] = Counter()
+    stack = list(needed)
+    while stack:
+        for parent in _sources(stack.pop()).values():
+            uses[parent] += 1
+            if parent in needed or parent in results:
+                continue
+            if (out := _known_result(parent)) is not None:
+                results[parent] = out
+            else:
+                needed.add(parent)
+                stack.append(parent)
+    for node in sorted(needed, key=lambda node: node.time):
+        args = [*node.args]
+        for i, parent in _sources(node).items():
+            uses[parent] -= 1
+            args[i] = results[parent] if uses[parent] else results.pop(parent)
+        out = _known_result(node)
+        if out is None and node.op.like in IN_PLACE and is_sole_owner(args, 0):
+            out, args[0] = IN_PLACE[node.op.like](*args, **node.kwargs), node.args[0]
+        elif out is None:
+            out = node.op.forward(*args, **node.kwargs)
+        if uses[node]:
+            results[node] = out
+        yield node, (out, args)
+
+
+def _sources(node: Node) -> dict[int, Node]:
+    """The parents whose results the node no longer has."""
+    return {i: node.parents[i] for i in node.cache.dropped if i != OUT} if node.cache else {}
+
+
+def _known_result(node: Node) -> Array:
+    if node.cache and node.out is None:
+        node.cache.recall(node)  # its graph was released, and this says so
+    if not node.cache or OUT not in node.cache.dropped:
+        return node.out
+    values = node.cache.values
+    return values[0] if values and values[0] is not node.out else None
+
+
+def reads(op: Primitive, positions: tuple[int, ...]) -> Sequence[int]:
+    """The positions whose numbers the rules for these arguments may read."""
+    rules = op.rules[:1] if op.joint else [op.rules[i] for i in positions if op.rules[i]]
+    codes = tuple(rule.__code__ if type(rule) is FunctionType else None for rule in rules)
+    return _read_by(codes, op.overflows, max(positions))
+
+
+@functools.lru_cache(maxsize=1024)
+def _read_by(codes: tuple[CodeType | None, ...], overflows: bool, last: int) -> frozenset[int]:
+    # Masks read an output that may overflow. And `out` is a rule's second parameter, after g.
+    read = (i for i in range(OUT, last + 1) if any(code is None or _reads_parameter(code, i + 2) for code in codes))
+    return frozenset({*read, *[OUT] * overflows})
+
+
+def _reads_parameter(code: CodeType, number: int) -> bool:
+    """Whether a function does anything with a parameter but ask for its shape or dtype."""
+    import dis
+
+    if number >= code.co_argcount or "locals" in code.co_names:  # it may be among the *args
+        return True
+    name, steps = code.co_varnames[number], list(dis.get_instructions(code))
+    for step, following in itertools.pairwise(steps):
+        is_variable = step.opcode in dis.haslocal or step.opcode in dis.hasfree
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # some instructions take two
+        asks_for_shape = following.opname == "LOAD_ATTR" and following.argval in ("shape", "ndim", "size", "dtype")
+        if is_variable and (name in names[:-1] or (name == names[-1] and not asks_for_shape)):
+            return True
+    return False

@@ -1,0 +1,82 @@
+"""The ways out of a Tensor: to Python numbers, ndarrays and text. Each checks that no gradient is lost."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.engine import errors
+from autograd.graph import Array, recording
+
+if TYPE_CHECKING:
+    from autograd.tensor import Tensor
+
+
+class Conversions:
+    __slots__ = ()
+
+    def numpy(self: Any) -> np.ndarray:
+        """A copy of the numbers, as an ndarray."""
+        return self.storage.reveal(np.array, "numpy()")
+
+    def item(self: Array, *index: int | tuple[int, ...]) -> float:
+        """The one number in this Tensor, as a Python number."""
+        if index:
+            return (self.ravel() if len(index) == 1 and np.ndim(index[0]) == 0 else self)[index].item()
+        if self.size != 1:
+            raise ValueError(f"item() needs one element, not shape {self.shape}. Use .numpy(), or reduce it first.")
+        return self.storage.reveal(lambda value: value.item(), "item()")
+
+    def tolist(self: Array) -> list:
+        return self.storage.reveal(lambda value: value.tolist(), "tolist()")
+
+    def __array__(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if self.requires_grad:
+            raise errors.to_ndarray()
+        return self.storage.reveal(lambda value: np.array(value, dtype), "conversion to an ndarray")
+
+    def __float__(self: Array) -> float:
+        if self.requires_grad and recording.get() and not self.node.notes.get("finished"):
+            raise errors.leak(
+                "float(t), a function from math, % formatting or array[i] = t",
+                "Use t.item() for the number alone, NumPy's functions (np.exp) in place of math's, "
+                "and np.zeros_like(t) for an array to fill.",
+            )
+        return self.storage.reveal(lambda value: float(value.item()), "float()")
+
+    def __int__(self: Array) -> int:
+        return self.storage.reveal(lambda value: int(value.item()), "int()")
+
+    def __index__(self: Array) -> int:
+        return self.storage.reveal(operator.index, "use as a Python integer")
+
+    def __bool__(self: Array) -> bool:
+        return self.storage.reveal(bool, "bool()")
+
+    def __round__(self: Array, digits: int | None = None) -> float:
+        return self.storage.reveal(lambda value: round(value.item(), digits), "round()")
+
+    def __format__(self: Array, spec: str) -> str:
+        return _printed(self, formatter={"all": lambda number: format(number, spec)}) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        tensor, prefix = cast("Tensor", self), f"{type(self).__name__}("
+        parts = [_printed(tensor, precision=4, threshold=64, edgeitems=2, prefix=prefix)]
+        if tensor.size > 64 or tensor.size == 0:
+            parts.append(f"shape={tensor.shape}")
+        if tensor.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={tensor.dtype}")
+        if tensor.name:
+            parts.append(f"name={tensor.name!r}")
+        if tensor.requires_grad and tensor.node:
+            parts.append("requires_grad=True" if tensor.is_leaf else f"op={tensor.node.op.name}")
+        return f"{prefix}{', '.join(parts)})"
+
+
+def _printed(tensor: Tensor, **options: Any) -> str:
+    return tensor.storage.reveal(
+        lambda value: np.array2string(np.asarray(value), separator=", ", **options), "printing"
+    )

@@ -1,0 +1,110 @@
+"""Looking at the call stack: for the user's line, for their names, and for suspended generators.
+
+This is the only file that inspects frames.
+"""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+from autograd.engine.ownership import other_holders
+
+_SUSPENDABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+    code: str
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}  {self.code}".rstrip()
+
+
+def package_of(frame: FrameType) -> str:
+    """The package whose file the frame runs. A doctest borrows a module's globals, but not its file."""
+    is_from_file = frame.f_code.co_filename == frame.f_globals.get("__file__")
+    return str(frame.f_globals.get("__name__")).partition(".")[0] if is_from_file else ""
+
+
+def is_ours(package: str) -> bool:
+    """Whether a package is the engine, or one that says that it is part of the product with `__glassgrad__ = True`."""
+    return "__glassgrad__" in getattr(sys.modules.get(package), "__dict__", ())
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that runs the user's own code."""
+    frame = sys._getframe(1)
+    while frame.f_back and ((package := package_of(frame)) in ("numpy", "contextlib") or is_ours(package)):
+        frame = frame.f_back
+    return frame
+
+
+def user_line() -> Source:
+    frame = user_frame()
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return Source(file, line, linecache.getline(file, line).strip())
+
+
+def local_variables(frame: FrameType) -> list[tuple[str, object]]:
+    held = [frame.f_locals]
+    found = list(held[0].items())
+    # Before Python 3.13 this is a copy that the frame keeps, and it would keep deleted graphs alive.
+    is_copy = type(held[0]) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if is_copy and frame.f_trace is None and other_holders(held, 0) == 1:
+        held[0].clear()
+    return found
+
+
+def user_frames() -> Iterator[FrameType]:
+    """The user's innermost frame, and its callers in the same file."""
+    frame: FrameType | None = user_frame()
+    module = frame and frame.f_globals
+    while frame and frame.f_globals is module:
+        yield frame
+        frame = frame.f_back
+
+
+def visible_variables() -> list[tuple[str, object]]:
+    """What the user's code can see, nearest first."""
+    stack = list(user_frames())
+    return [pair for frame in stack for pair in local_variables(frame)] + list(stack[0].f_globals.items())
+
+
+def result_is_discarded() -> bool:
+    """Whether what the running op returns is dropped at once, as by the statement `np.log(t).sum()`."""
+    import dis
+
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
+        following = (dis.opname[code] for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
+        if (instruction := next((name for name in following if name != "CACHE"), "")) != "RETURN_VALUE":
+            return instruction == "POP_TOP" and "map" not in frame.f_code.co_names  # map is a caller with no frame
+        frame = frame.f_back
+    return False
+
+
+def enclosing_generator(skip: int) -> FrameType | None:
+    """The generator or coroutine that is entering a `with` block, or None if it is a plain function.
+
+    A generator behind `@contextmanager`, or a pytest fixture, yields in order to hand its block on to its caller.
+    """
+    frame: FrameType | None = sys._getframe(skip)
+    while frame and frame.f_code.co_flags & _SUSPENDABLE:
+        caller = frame.f_back
+        if not caller or package_of(caller) not in ("contextlib", "_pytest"):
+            return frame
+        while caller and package_of(caller) == "contextlib":
+            caller = caller.f_back
+        frame = caller
+    return None
+
+
+def is_running(generator: FrameType) -> bool:
+    return generator.f_back is not None

@@ -1,0 +1,109 @@
+"""What users hand to the engine, checked and copied: data, operands and gradients."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd import tensor as core
+from autograd.engine import errors
+from autograd.engine.modes import no_grad
+from autograd.engine.snapshots import snapshot
+from autograd.graph import Array, Node, recording
+
+IMMUTABLE = frozenset({int, float, bool, str, type(None), type(...), np.float32, np.float64, np.int64, slice})
+
+
+def check_dtype(dtype: np.dtype) -> None:
+    if dtype.kind not in "fiub":
+        raise errors.not_real(dtype)
+
+
+def numbers(data: object, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A new array of real numbers."""
+    if type(data) is not np.ndarray and issubclass(type(data), np.ndarray) and np.ma.is_masked(data):
+        raise errors.masked_array()
+    array = np.array(data)
+    if dtype is not None and array.dtype.kind != "c":
+        array = array.astype(dtype, copy=False)
+    check_dtype(array.dtype)
+    return array
+
+
+def first_value(data: object, requires_grad: bool, dtype: DTypeLike | None) -> np.ndarray:
+    """What `Tensor(data, requires_grad, dtype=dtype)` holds."""
+    if requires_grad not in (False, True):
+        raise errors.not_a_flag(requires_grad)
+    if not isinstance(data, core.Tensor):
+        value = numbers(data, dtype)
+        return value.astype(float) if requires_grad and value.dtype.kind != "f" else value
+    if recording.get() and (not data.is_leaf if requires_grad else data.requires_grad):
+        raise errors.leak("Tensor(t)", "Use t.copy() to keep the gradient, or t.detach() to drop it.")
+    data = data.detach() if dtype is None else data.detach().astype(dtype)
+    data = data.astype(float) if requires_grad and data.dtype.kind != "f" else data
+    return (data if data.shape else data[...]).storage.read()  # a 0-d array, and not a scalar
+
+
+def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
+    """An op's argument that is not a Tensor. With `keep`, it is safe from the user's later writes."""
+    if type(value) in IMMUTABLE:
+        return value
+    if type(value) is np.ndarray or isinstance(value, (np.generic, complex)):
+        if op.rules:
+            check_dtype(np.asarray(value).dtype)
+        return snapshot(value) if keep and type(value) is np.ndarray else value
+    if isinstance(value, (list, range)) or hasattr(value, "__array__") or (op.elementwise and isinstance(value, tuple)):
+        if op.elementwise and isinstance(value, np.matrix):
+            raise errors.matrix()
+        return snapshot(numbers(value)) if keep else numbers(value)
+    return copy.deepcopy(value) if keep and isinstance(value, (tuple, dict)) else value
+
+
+def as_tensor(value: Array, node: Node | None = None, wrap: Callable[..., Array] | None = None) -> Array:
+    """A value from the graph as a Tensor made by `node`. An option, such as a slice, stays as it is."""
+    if isinstance(value, core.Tensor):
+        return core.wrap(value.storage.read(), node) if node else value
+    is_array = isinstance(value, (np.ndarray, np.generic)) or node is not None
+    return (wrap or core.wrap)(value, node) if is_array else value
+
+
+def start_of_pass(tensor: core.Tensor, gradient: object) -> tuple[Node, Array]:
+    """The node that a backward pass starts from, and its gradient."""
+    if not tensor.requires_grad or tensor.node is None:
+        raise errors.nothing_to_differentiate()
+    if gradient is not None:
+        return tensor.node, as_gradient(gradient, tensor, "backward(gradient)")
+    if tensor.size != 1:
+        raise errors.not_a_scalar(tensor.shape)
+    return tensor.node, unit_seed(tensor)
+
+
+def unit_seed(y: Array) -> Array:
+    """The gradient of a one-element `y` for itself. Arithmetic is quicker on a scalar than on a 0-d array."""
+    return np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)
+
+
+def as_gradient(gradient: object, of: core.Tensor, where: str) -> Array:
+    """A private copy of a gradient that the user supplied."""
+    is_tensor = isinstance(gradient, core.Tensor)
+    array = gradient.detach().astype(of.dtype).numpy() if is_tensor else numbers(gradient, of.dtype)  # type: ignore[attr-defined]
+    if array.shape != of.shape:
+        raise errors.wrong_shape(where, array.shape, of.shape)
+    return array
+
+
+def new_grad(gradient: object, of: core.Tensor) -> Array:
+    """What `t.grad = gradient` stores. `t.grad *= 2` ends by assigning the array to itself."""
+    return gradient if gradient is of.grad else as_gradient(gradient, of, "t.grad = gradient")
+
+
+def replace_data(tensor: core.Tensor, data: Array) -> None:
+    if data is tensor.storage.value:  # the second half of `t.data -= step`
+        return
+    if np.shape(data) != tensor.shape:
+        raise errors.wrong_shape("t.data = array", np.shape(data), tensor.shape)
+    with no_grad():
+        tensor[...] = data

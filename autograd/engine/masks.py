@@ -1,0 +1,82 @@
+"""Which elements reach the result. The rest must send back exactly 0, even if they were NaN or inf."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autograd.engine.sums import Patch, add_into, unbroadcast, whole
+from autograd.graph import Array, Node
+
+if TYPE_CHECKING:
+    from autograd.backward import Gradients, Step
+
+
+def would_help(seeds: Gradients, swept: list[Node], found: Gradients) -> bool:
+    """Whether a sweep found a NaN that may have come from an unused element."""
+    may_leave_out = len(seeds) > 1 or any(g.ndim for g in seeds.values())
+    for node in swept:
+        if may_leave_out or node.op.overflows or (node.op.selects and not _indexes_a_leaf(node)):
+            return any(np.count_nonzero(np.isnan(g)) for g in found.values())
+    return False
+
+
+def _indexes_a_leaf(node: Node) -> bool:
+    """That leaves true zeros, and no rule comes after to multiply them."""
+    return node.op.like is operator.getitem and not node.parents[0].parents
+
+
+class Masked:
+    """A step that also follows which elements are used, and zeroes what it sends to the others.
+
+    Usage travels like a second gradient, in which nonzero means used. None stands for "every element".
+    """
+
+    def __init__(self, step: Step, seeds: Gradients) -> None:
+        self.step, self.roots = step, list(seeds)
+        # A zero in a seed asks nothing of that element, unless the seed is itself going to be differentiated.
+        self.used = {node: abs(g) for node, g in seeds.items() if not getattr(g, "requires_grad", False)}
+        self.wholly_used = seeds.keys() - self.used.keys()
+
+    @functools.cached_property
+    def result_is_finite(self) -> bool:
+        """If not, as with log(1 + exp(x)), a zero that meets an overflow is 1 / inf, and just as wrong."""
+        results = [root.cache.result(root) if root.cache else root.out for root in self.roots if root.op.rules]
+        return not any(np.count_nonzero(np.isinf(result)) for result in results)
+
+    def __call__(self, node: Node, g: Array, positions: Iterable[int]) -> Iterator[tuple[int, Array]]:
+        op, (out, args) = node.op, node.values()
+        used = self._usage_of(node, g, out)
+        if used is None or not (op.elementwise or op.moves):
+            self.wholly_used.update(node.parents.values())
+            yield from self.step(node, g, positions)
+            return
+        # A rule that only moves elements about moves their usage the same way.
+        moved = dict(op.pull(used, out, args, node.kwargs, positions)) if op.moves else {}
+        for i, part in self.step(node, g, positions):
+            parent, reached = node.parents[i], moved.get(i, used)
+            if op.elementwise or (op.selects and not isinstance(reached, Patch)):
+                mask = reached != 0
+                part, reached = np.where(mask, part, 0), mask.astype(reached.dtype)
+            if parent.parents:
+                self._send(parent, unbroadcast(reached, node.args[i], node))
+            yield i, part
+
+    def _usage_of(self, node: Node, g: Array, out: Array) -> Array:
+        used = whole(self.used.pop(node, None))
+        if node in self.wholly_used or (isinstance(used, (np.ndarray, np.generic)) and used.all()):
+            used = None
+        if node.op.overflows and self.result_is_finite:  # the true value is finite, so zero times it is zero
+            alive = (g != 0) | ~np.isinf(out)
+            return (alive if used is None else alive & (used != 0)).astype(out.dtype)
+        return np.ones(out.shape, out.dtype) if used is None and node.op.selects else used
+
+    def _send(self, parent: Node, used: Array) -> None:
+        if parent in self.used:
+            add_into(self.used, parent, used)
+        else:
+            self.used[parent] = used

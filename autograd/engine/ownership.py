@@ -1,0 +1,40 @@
+"""Who else holds an object? CPython's reference counts say, and this is the only file that reads them.
+
+If nobody else can reach an array, writing over it harms no one, and saves a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import getitem
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+Fetch = Callable[[Any, Any], Any]
+
+
+def other_holders(container: object, key: object, fetch: Fetch = getitem) -> int:
+    """How many references there are to `fetch(container, key)`, besides the container's own.
+
+    It takes a place and not the object, since passing an object adds references that vary with Python's version.
+    """
+    return getrefcount(fetch(container, key)) - 2  # one is the container's, and one is fetch's result
+
+
+def is_sole_owner(container: object, key: object, fetch: Fetch = getitem) -> bool:
+    """Whether `fetch(container, key)` is an array that may be written to, and that nothing else can reach."""
+    array = fetch(container, key)
+    # A view of the array would count as a reference to it. Ours are the container's, `array` and fetch's result.
+    return (
+        type(array) is np.ndarray
+        and getrefcount(fetch(container, key)) == 3
+        and array.flags.owndata
+        and array.flags.writeable
+    )
+
+
+def claim(container: object, key: object) -> np.ndarray:
+    """`container[key]` as an array that shares memory with nothing else. It is copied only if need be."""
+    return container[key] if is_sole_owner(container, key) else np.array(container[key])  # type: ignore[index]

@@ -1,0 +1,95 @@
+"""Adding gradients up: over the uses of a node, and over the axes that were broadcast."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from autograd.engine import errors
+from autograd.engine.ownership import is_sole_owner
+from autograd.graph import Array, Node
+
+
+class Patch:
+    """A gradient for part of an array. A node's patches are merged at once, so that n rows cost O(n)."""
+
+    merged: Array = None
+
+    def share(self) -> float:
+        """Its size, as a fraction of the whole array's."""
+        return 0
+
+    def merge(self, pile: Pile) -> Array:
+        """The sum of a pile of patches of this kind, as a whole gradient."""
+        raise NotImplementedError
+
+
+class Pile(Patch):
+    """Patches that wait to be merged, and the `rest` of the gradient, if any came whole."""
+
+    def __init__(self, rest: Array = None) -> None:
+        self.patches: list[Patch] = []
+        self.rest, self.shares = rest, 0.0
+
+    def add(self, part: Array) -> None:
+        if not isinstance(part, Patch):
+            self.rest = part if self.rest is None else self.rest + part
+            return
+        self.patches.append(part)
+        self.shares += part.share()
+        if self.shares > 4:  # as when a loop reads one large slice again and again
+            self.rest, self.patches, self.shares = part.merge(self), [], 0
+
+
+def whole(g: Array) -> Array:
+    """A gradient as one array, even if it came in patches."""
+    if not issubclass(type(g), Patch):
+        return g
+    if g.merged is None:
+        pile = g
+        if type(g) is not Pile:
+            pile = Pile()
+            pile.patches.append(g)
+        g.merged = pile.patches[0].merge(pile) if pile.patches else pile.rest
+    return g.merged
+
+
+def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
+    """`totals[node] += part`, in place only if nothing else holds that array."""
+    if type(part) is np.ndarray and is_sole_owner(totals, node):
+        totals[node] += part
+    elif type(totals[node]) is Pile:
+        totals[node].add(part)
+    elif issubclass(type(part), Patch) or issubclass(type(totals[node]), Patch):
+        pile = Pile()
+        pile.add(totals.pop(node))
+        pile.add(part)
+        totals[node] = pile
+    else:
+        totals[node] = totals[node] + part
+
+
+def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
+    """Give a rule's result its argument's shape and dtype: what was broadcast is summed."""
+    if issubclass(type(gradient), Patch):
+        return gradient
+    if gradient.shape != arg.shape:
+        gradient = _summed_to(gradient, arg.shape, node)
+    return gradient if gradient.dtype is arg.dtype else gradient.astype(arg.dtype)
+
+
+def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:
+    given = gradient.shape
+    if len(given) == 2 and given[1:] == shape and given[0] <= 8192:  # a bias
+        return np.dot(_ones(given[0], gradient.dtype), gradient)  # four times quicker than a sum
+    added = len(given) - len(shape)
+    stretched = [axis for axis, n in enumerate(shape) if added < 0 or n != given[added + axis]]
+    if added < 0 or [axis for axis in stretched if shape[axis] != 1]:
+        raise errors.wrong_rule_shape(node, given, shape)
+    if added:
+        gradient = np.add.reduce(gradient, tuple(range(added)))
+    return np.add.reduce(gradient, tuple(stretched), keepdims=True) if stretched else gradient
+
+
+_ones = functools.lru_cache(maxsize=32)(np.ones)

@@ -1,0 +1,57 @@
+"""What the engine may assume about an op. docs/engine.md says when to set each trait."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypedDict, Unpack
+
+import numpy as np
+
+SMALL = 16_384  # elements; a graph simply keeps an array that is no larger
+
+
+class Traits(TypedDict, total=False):
+    name: str | None
+    like: object
+    elementwise: bool | None
+    moves: bool
+    selects: bool
+    overflows: bool
+    joint: bool
+    inline: bool
+    pure: bool
+    small: int
+    hint: str
+    cure: str
+    letter: str
+
+
+class Described:
+    """The traits of a `Primitive`, with their defaults."""
+
+    def describe(self, forward: Callable[..., object], **traits: Unpack[Traits]) -> None:
+        if unknown := traits.keys() - Traits.__optional_keys__:
+            raise TypeError(f"An op has no trait {unknown.pop()!r}. They are {', '.join(Traits.__annotations__)}.")
+        is_ufunc = isinstance(forward, np.ufunc)
+        home = str(getattr(forward, "__module__", "")).partition(".")[0]
+
+        # For people. No logic may depend on these.
+        self.name = traits.get("name") or getattr(forward, "__name__", "op").strip("_<>")
+        self.hint = traits.get("hint", "")  # the usual fix when `forward` refuses its arguments
+        self.cure = traits.get("cure", "")  # the usual fix when it makes a NaN or an inf
+        self.letter = traits.get("letter", "t")  # what pictures call a result that has no name
+
+        self.like = traits.get("like", forward)  # the NumPy function that it computes, if there is one
+        self.is_ufunc = isinstance(forward, np.ufunc) and forward.signature is None
+        self.elementwise = self.is_ufunc if traits.get("elementwise") is None else bool(traits["elementwise"])
+        self.selects = traits.get("selects", False)  # it may leave some elements of an argument out
+        self.moves = self.selects or traits.get("moves", False)  # its rules only copy, add up or share out g
+        self.overflows = traits.get("overflows", False)  # an infinite output stands for a large finite one
+        self.joint = traits.get("joint", False)  # one rule returns the gradients of all the arguments
+        self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside
+        # The same arguments always give the same result, so a graph may drop that and compute it again.
+        self.pure = traits.get("pure", is_ufunc or self.inline or "like" in traits or home in ("numpy", "autograd"))
+        self.small = traits.get("small", SMALL)
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"

@@ -1,0 +1,124 @@
+"""What a traced function is handed in place of arrays, Python numbers and a Tensor's own storage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autograd.engine.bundles import Bundle
+from autograd.engine.cache import Cache, Values
+from autograd.engine.storage import Storage
+from autograd.graph import Array, Node
+from autograd.program.program import Var
+from autograd.tensor import Primitive, Tensor, wrap
+
+if TYPE_CHECKING:
+    from autograd.program.tracer import Tracer
+
+# On Python numbers, these give a Python number.
+_ARITHMETIC = np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power, np.square
+_COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
+_OPERATORS = {*_ARITHMETIC, *_COMPARISONS, np.negative, np.positive, np.absolute}
+_UNREAD = object()
+
+
+class TracedArray(Tensor):
+    """Where eager code would have an ndarray or a NumPy scalar."""
+
+    __slots__ = ()
+    stands_in = True
+
+
+class TracedNumber(Tensor):
+    """Where eager code would have a Python number, as from `.item()`."""
+
+    __slots__ = ()
+    stands_in = True
+
+
+def result_kind(op: Primitive, args: Sequence[object]) -> type[Tensor]:
+    """What eager code would get from this call."""
+    if op.rules and any(isinstance(x, Tensor) and not x.stands_in for x in args):
+        return Tensor
+    are_numbers = all(type(x) in (TracedNumber, bool, int, float) for x in args)
+    return TracedNumber if are_numbers and op.like in _OPERATORS else TracedArray
+
+
+def match_numbers(op: Primitive, args: Sequence[Array]) -> Sequence[Array]:
+    """A Python number takes the dtype of the array that it meets."""
+    if not op.elementwise or TracedNumber not in map(type, args):
+        return args
+    dtypes = [x.dtype for x in args if hasattr(x, "dtype") and type(x) is not TracedNumber]
+    return [
+        x.astype(np.result_type(*dtypes, x.dtype.type(0).item())) if dtypes and type(x) is TracedNumber else x
+        for x in args
+    ]
+
+
+class Shadow(Storage):
+    """A Tensor's storage during a trace. Whatever would leave it as an ndarray leaves as a TracedArray."""
+
+    __slots__ = ("gradient", "original", "tracer")
+
+    def __init__(self, tracer: Tracer, value: Array, original: Tensor | None = None) -> None:
+        """`original` is the Tensor from before the trace that this is the twin of, if it is one."""
+        super().__init__(value)
+        self.tracer, self.original = tracer, original
+        self.gradient: Array = None if original is None else _UNREAD
+
+    @property
+    def grad(self) -> Array:
+        if self.gradient is _UNREAD and self.original is not None:  # only now does the program depend on the old one
+            old = self.tracer.outer.storage_of(self.original).grad
+            var = None if old is None else Var(np.array(old, order="C"), "gradient")
+            self.tracer.program.old_grads.append((self.original, var))
+            self.grad = var and self.tracer.bind(var.value, var)
+        return self.gradient
+
+    @grad.setter
+    def grad(self, gradient: Array) -> None:
+        self.gradient = (
+            gradient if gradient is None or isinstance(gradient, Tensor) else wrap(gradient, kind=TracedArray)
+        )
+
+    def has_new_grad(self) -> bool:
+        return self.gradient is not _UNREAD
+
+    def lend(self) -> Tensor:
+        if isinstance(self.value, np.generic):  # .data is an array even then
+            self.value = self.tracer.bind(np.asarray(self.value), self.tracer.var(self.value))
+        handle = wrap(self.value, kind=TracedArray)
+        handle._storage = self
+        return handle
+
+    def write(self, value: Array, made_by: Node | None = None) -> None:
+        if made_by and self.original is not None:
+            self.tracer.refuse(
+                f"changes whether {self.original.name or 'a Tensor that outlives it'} needs a gradient",
+                "Freeze parameters outside, and update running values under no_grad().",
+            )
+        super().write(value, made_by)
+
+    def reveal(self, convert: Callable[[Array], object], how: str) -> Array:
+        return self.tracer.reveal(self.value, convert, how)
+
+
+class TracedValues(Cache):
+    """The cache of a node made during a trace. It gives the rules TracedArrays, so that their ops are noted too."""
+
+    __slots__ = ("operands", "out", "tracer")
+
+    def __init__(self, tracer: Tracer, out: Array, operands: Sequence[Array]) -> None:
+        super().__init__((), False, None)
+        self.tracer, self.out, self.operands = tracer, out, operands
+
+    def recall(self, node: Node) -> Values:
+        return self.result(node), [self._lifted(x) for x in self.operands]
+
+    def result(self, node: Node) -> Array:
+        return Bundle(map(self._lifted, self.out)) if isinstance(self.out, tuple) else self._lifted(self.out)
+
+    def _lifted(self, value: Array) -> Array:
+        return wrap(value, kind=TracedArray) if self.tracer.varies(value) else value

@@ -1,0 +1,256 @@
+"""The tracer: run a function once on real numbers, and note each op in a flat `Program`.
+
+Every array that could differ from call to call is a Tensor meanwhile: the arguments, `.data`, `.grad` and
+all that is made of them. The values in the graph are too, so backward passes are noted like anything else.
+Tensors from before the trace are left alone. The function works on private twins of them.
+"""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
+from typing import NoReturn
+
+import numpy as np
+
+from autograd.backward import Gradients, Parts, Step
+from autograd.engine import frames, inputs
+from autograd.engine.bundles import nodes_of, pick
+from autograd.engine.errors import JitError
+from autograd.engine.interpreters import Nested, Wanted
+from autograd.engine.modes import run_with
+from autograd.engine.storage import Storage
+from autograd.engine.trees import leaves
+from autograd.engine.views import View
+from autograd.graph import Array, Node, Options, clock, recording
+from autograd.ops.randomness import sample
+from autograd.program.program import Instruction, Program, Var, guard
+from autograd.program.stand_ins import Shadow, TracedArray, TracedNumber, TracedValues, match_numbers, result_kind
+from autograd.tensor import Primitive, Tensor, wrap
+
+_FIXES = {
+    "printing": "Return the value, and print it outside.",
+    "round()": "Use np.round, or round it outside.",
+    "float()": "Use .item(), and NumPy's functions in place of math's.",
+    "conversion to an ndarray": (
+        "Drop np.array or np.asarray, join with np.stack, fill np.zeros_like(x), and pass in any array "
+        "that is indexed by a computed value."
+    ),
+    "a write into a local or captured ndarray": (
+        "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor."
+    ),
+}
+
+
+class InsideAGraph(Exception):
+    """The function uses a Tensor that gradients have yet to flow through."""
+
+
+class Tracer(Nested):
+    def __init__(self, inline: bool = True) -> None:
+        """With `inline`, an op that is made of others is noted as those."""
+        super().__init__()
+        self.inline, self.since = inline, next(clock)
+        self.program = Program()
+        self.known: dict[int, tuple[Var, Array]] = {}  # a value's id -> its variable, and the value, kept alive
+        self.twins: dict[Tensor, Tensor] = {}
+        self.generators: dict[int, np.random.Generator] = {}  # copies to draw from, so that the real ones stay put
+        self.gradient_pairs: list[tuple[Var, Var]] = []  # a gradient, and what it is the gradient of
+        self.frames: dict[FrameType, None] = {}  # the user's, whose variables give names
+        self.refusal: JitError | None = None
+        self.phase = "forward"
+
+    def bind(self, value: Array, var: Var) -> Array:
+        self.known[id(value)] = var, value
+        return value
+
+    def var(self, x: Array) -> Var:
+        """The variable for a Tensor or a value. What the tracer has not seen being made is a constant."""
+        value = self.stand_in(x)._storage.read() if isinstance(x, Tensor) else x
+        if id(value) not in self.known:
+            self.bind(value, Var(value, "constant"))
+        return self.known[id(value)][0]
+
+    def varies(self, value: object) -> bool:
+        return id(value) in self.known and self.known[id(value)][0].source != "constant"
+
+    def argument(self, x: Array) -> Tensor:
+        """What to pass to the function in place of an array or a constant Tensor."""
+        value = np.array(self.outside(Tensor.numpy, x) if isinstance(x, Tensor) else x)
+        var = Var(value, "argument")
+        value = value[()] if isinstance(x, np.generic) and x.dtype != bool else value
+        self.program.arguments.append(var)
+        return wrap(self.bind(value, var), kind=Tensor if isinstance(x, Tensor) else TracedArray)
+
+    # Tensors and their numbers.
+
+    def stand_in(self, tensor: Tensor) -> Tensor:
+        """The Tensor itself if the traced function made it, and otherwise its twin."""
+        storage = tensor._storage
+        if storage.born > self.since:
+            return tensor
+        if tensor not in self.twins:
+            if isinstance(storage, View):
+                self.twins[tensor] = run_with(recording, storage.is_recorded, storage.path.follow, storage.base)
+            elif tensor.node and tensor.node.op.rules:
+                raise InsideAGraph
+            else:
+                value = self.outside(lambda: tensor.detach().copy("K").storage.read())
+                var = Var(value, "state", tensor.name or "")
+                self.program.state[var] = tensor
+                self.twins[tensor] = wrap(
+                    self.bind(value, var), tensor.node, TracedArray if tensor.stands_in else Tensor
+                )
+                self.twins[tensor]._storage = Shadow(self, value, original=tensor)
+        return self.twins[tensor]
+
+    def storage_of(self, tensor: Tensor) -> Storage:
+        tensor = self.stand_in(tensor)
+        if type(storage := tensor._storage) is Storage:
+            tensor._storage = Shadow(self, storage.value)
+            tensor._storage.written, tensor._storage.grad = storage.written, storage.grad
+        return tensor._storage
+
+    def reveal(self, value: Array, convert: Callable[[Array], object], how: str) -> Array:
+        """Python asks for the numbers. It gets a stand-in, or the true answer along with a guard on it."""
+        if not self.varies(value):
+            return convert(value)
+        if how == "numpy()":
+            return wrap(value, kind=TracedArray)
+        if how == "item()":
+            return wrap(wrap(value).reshape(()).astype(type(value.item())).storage.read(), kind=TracedNumber)
+        answer = convert(value)
+        if convert in (bool, operator.index) or how == "int()":
+            seen = wrap(value).reshape(()).astype(type(answer), copy=False)
+            self.note(guard, [self.var(seen), answer], {}, np.True_, ())
+        else:
+            self.refuse_later(f"needs the numbers of a traced array for {how}", _FIXES.get(how, "Return it."))
+        return answer
+
+    # Ops.
+
+    def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
+        if op is not sample and not any(isinstance(x, Tensor) for x in args):
+            return self.outer.apply(op, args, kwargs)
+        if any(isinstance(x, Tensor) for x in leaves(kwargs)):
+            self.refuse(f"passes a traced array to {op.name} by keyword", "Pass it by position.")
+        args = [self.stand_in(x) if isinstance(x, Tensor) else x for x in match_numbers(op, args)]
+        values = [x._storage.read() if isinstance(x, Tensor) else x for x in args]
+        varies = op is sample or any(self.varies(v) for v, x in zip(values, args, strict=True) if v is not x)
+        plain = [x if v is x else wrap(v, x.node) for v, x in zip(values, args, strict=True)]
+        if op is sample:
+            if not isinstance(args[0], np.random.Generator):
+                self.refuse("draws from something other than a Generator", "Use np.random.default_rng(seed).")
+            plain[0] = self.generators.setdefault(id(args[0]), copy.deepcopy(args[0]))
+        try:
+            result = self.outside(self.outer.apply, op, plain, kwargs)
+        except Exception:
+            if varies:  # other numbers might not fail, and no guard could tell
+                self.refuse_later("fails, and the function carries on", "Catch the error outside, or test with `if`.")
+            raise
+        if not varies and not op.rules:
+            return result
+        kind, nodes = result_kind(op, args), nodes_of(result)
+        held = [node.values() for node in nodes]
+        if varies and op.inline and self.inline:
+            inner = run_with(recording, False, op.forward, *[self._inline_operand(x, op) for x in args], **kwargs)
+            result = self._as_result(result, inner, kind, op.name)
+        elif varies:
+            operands = [self._operand(x, op) if v is x else self.var(v) for v, x in zip(values, args, strict=True)]
+            var = self.note(op, operands, kwargs, _values_in(result), values)
+            result = self._as_result(result, var, kind, op.name if self.phase == "forward" and op.rules else "")
+        elif not nodes and isinstance(result, Tensor):
+            result = wrap(result._storage.read(), kind=kind)
+        outputs = [_values_in(result), *(_values_in(x) for x in leaves(result) if len(nodes) > 1 and x.node)]
+        for node, (_, operands), out in zip(nodes, held, outputs, strict=False):
+            node.cache = TracedValues(self, out, operands)
+        if nodes:
+            nodes[0].notes["operands"] = {parent: self.var(values[i]) for i, parent in nodes[0].parents.items()}
+        return result
+
+    def _inline_operand(self, x: Array, op: Primitive) -> Array:
+        if isinstance(x, Tensor):
+            return x.detach()
+        x = inputs.operand(x, op, keep=True)
+        return wrap(x) if isinstance(x, np.ndarray) else x
+
+    def _operand(self, x: Array, op: Primitive) -> Array:
+        x = inputs.operand(x, op, keep=True)  # a large array has a single snapshot, and so a single variable
+        return self.var(x) if isinstance(x, np.ndarray) else Var(x, "constant") if isinstance(x, np.generic) else x
+
+    def note(self, op: Primitive, args: list, kwargs: Options, value: Array, operands: Sequence[Array]) -> Var:
+        self.frames.update(dict.fromkeys(frames.user_frames()))
+        var = Var(np.asarray(value) if isinstance(value, bool | int | float) else value)
+        parts, arrays = ([x for x in leaves(xs) if type(x) is np.ndarray] for xs in (value, operands))
+        aliases = any(np.may_share_memory(part, array) for part in parts for array in arrays)
+        self.program.instructions.append(Instruction(op, args, kwargs, var, self.phase, aliases))
+        return var
+
+    def _as_result(self, result: Array, source: Array, kind: type[Tensor], name: str) -> Array:
+        """An op's result, with a Tensor for each array in it. `source` is its variable, or a result that equals it."""
+        if isinstance(result, list | tuple):
+            parts = [_values_in(x) for x in result]
+            if isinstance(source, Var):
+                source = [self.note(pick, [source], {"index": i}, x, parts) for i, x in enumerate(parts)]
+            return getattr(result, "_make", type(result))(
+                [self._as_result(x, each, kind, name) for x, each in zip(result, source, strict=True)]
+            )
+        var, value = source if isinstance(source, Var) else self.var(source), _values_in(result)
+        if not isinstance(var.value, np.ndarray | np.generic) or var.dtype.kind not in "fiub":
+            self.refuse("computes something that is not an array of real numbers", "Do that outside.")
+        if name and var.source == "computed":
+            var.name = f"{name}#"
+        if type(value) in (bool, int, float):
+            kind = TracedNumber
+        if id(value) in self.known or type(value) in (bool, int, float, np.bool_):
+            value = np.asarray(value).view()  # one object can't stand for two variables
+        self.bind(value, var)
+        if isinstance(result, Tensor) and result.node:
+            result._storage.value = value
+            return result
+        return wrap(value, kind=kind)
+
+    def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
+        values: dict[Node, Var] = {}
+
+        def pair(g: object, node: Node) -> None:
+            if isinstance(g, Tensor) and node in values and self.var(g).source == "computed":
+                self.gradient_pairs.append((self.var(g), values[node]))
+
+        def naming_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+            pair(g, node)
+            values.update(node.notes.get("operands", ()))
+            return step(node, g, positions)
+
+        self.phase = "backward"
+        found = self.outer.gradients(seeds, naming_step, wanted, masked)
+        self.phase = "update"
+        for node, g in found.items():
+            pair(g, node)
+            if not (isinstance(g, Tensor) and g.node):  # each gets a Tensor of its own, as it would an array
+                found[node] = wrap(g.storage.read() if isinstance(g, Tensor) else np.array(g), kind=TracedArray)
+        return found
+
+    def close(self) -> None:
+        """Let go of all that was met. The Tensors of the trace point back here, which would keep it alive."""
+        self.twins, self.frames, self.known, self.gradient_pairs, self.program = {}, {}, {}, [], Program()
+
+    def refuse(self, problem: str, fix: str) -> NoReturn:
+        raise _error(problem, fix)
+
+    def refuse_later(self, problem: str, fix: str) -> None:
+        """Refuse only if the function returns, since this may be on the way to the user's own error."""
+        self.refusal = self.refusal or _error(problem, fix)
+
+
+def _error(problem: str, fix: str) -> JitError:
+    file, line, code = frames.user_line()
+    return JitError(f"jit: {file}, line {line} {problem}. {fix}\n    {code}")
+
+
+def _values_in(result: Array) -> Array:
+    if type(result) is tuple:
+        return tuple(map(_values_in, result))
+    return result._storage.read() if isinstance(result, Tensor) else result

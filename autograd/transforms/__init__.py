@@ -1,0 +1,1 @@
+"""Functions that take a function: its derivatives, `checkpoint` and `gradcheck`."""

@@ -1,0 +1,164 @@
+"""Derivatives of functions. All of them are the one backward sweep, run on a function's own graph."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from autograd.engine import errors
+from autograd.engine.dispatch import Function
+from autograd.engine.inputs import numbers, unit_seed
+from autograd.engine.trees import Tree, rebuild, tree_map
+from autograd.graph import Array, Options, recording
+from autograd.tensor import Tensor
+from autograd.transforms.tape import Tape
+
+Argnums = int | Sequence[int]
+
+
+def _matching_leaves(given: Tree, like: Tree, what: str) -> list[Array]:
+    """The leaves of `given`, in the order, shapes and dtypes of those of `like`."""
+    if isinstance(like, dict) and isinstance(given, dict) and like.keys() == given.keys():
+        return [x for key in like for x in _matching_leaves(given[key], like[key], what)]
+    if isinstance(like, (list, tuple)) and isinstance(given, (list, tuple)) and len(like) == len(given):
+        return [x for pair in zip(given, like, strict=True) for x in _matching_leaves(*pair, what)]
+    if not isinstance(like, Tensor) or isinstance(given, dict):
+        raise ValueError(f"The {what} must be nested as the values that they belong to are: same keys, same lengths.")
+    dtype = like.dtype if like.dtype.kind == "f" else None
+    array = given.astype(dtype, copy=False) if isinstance(given, Tensor) else numbers(given, dtype)
+    if array.shape != like.shape:
+        raise errors.wrong_shape(what, array.shape, like.shape)
+    return [array]
+
+
+def _record(f: Function, argnums: Argnums, args: Sequence[Tree], kwargs: Options) -> Tape:
+    """Run `f` with the arguments at `argnums` as the inputs."""
+    if not callable(f):
+        raise TypeError(f"This takes a function, not a {type(f).__name__}. For a computed loss, call loss.backward().")
+    if argnums == 0 and args:
+        return Tape(lambda x: f(x, *args[1:], **kwargs), args[0])
+    single = not np.iterable(argnums)
+    places: list = [argnums] if single else list(argnums)  # type: ignore[arg-type]
+    if not all(-len(args) <= i < len(args) for i in places) or len({i % len(args) for i in places}) < len(places):
+        raise TypeError(
+            f"argnums={argnums} must name different arguments, given by position. The call has {len(args)}."
+        )
+
+    def of_chosen(chosen: Tree) -> Tree:
+        full = list(args)
+        for i, x in zip(places, [chosen] if single else chosen, strict=True):
+            full[i] = x
+        return f(*full, **kwargs)
+
+    return Tape(of_chosen, args[places[0]] if single else tuple(args[i] for i in places))
+
+
+def _scalar_gradient(tape: Tape) -> Tree:
+    y = tape.output
+    if not isinstance(y, Tensor) or y.size != 1:
+        found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
+        raise ValueError(f"grad needs a function that returns a scalar, not {found}. Sum it, or use jacobian.")
+    return rebuild(tape.inputs, map(tape.release, tape.pull([unit_seed(y)])))
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The gradient of a scalar function, nested like the argument or arguments at `argnums`.
+
+    >>> grad(grad(np.sin))(np.pi / 2)
+    array(-1.)
+    """
+
+    @functools.wraps(f)
+    def gradient(*args: object, **kwargs: object) -> Tree:
+        return _scalar_gradient(_record(f, argnums, args, kwargs))
+
+    return gradient
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """As `grad`, but returning `(value, gradient)` from one run of `f`."""
+
+    @functools.wraps(f)
+    def both(*args: object, **kwargs: object) -> tuple[Tree, Tree]:
+        tape = _record(f, argnums, args, kwargs)
+        gradient = _scalar_gradient(tape)
+        return tape.release(tape.output) if tape.is_open else tape.output.numpy(), gradient
+
+    return both
+
+
+def vjp(f: Function, *args: Tree) -> tuple[Tree, Function]:
+    """`f(*args)`, and a function from the output's gradient to a tuple of the arguments' gradients."""
+    tape = Tape(lambda inputs: f(*inputs), args)
+
+    def pullback(cotangent: Tree) -> Tree:
+        given = _matching_leaves(cotangent, tape.output, "cotangents")
+        keep = recording.get() and any(isinstance(g, Tensor) and g.node for g in given)
+        pulled = tape.pull(given)
+        return rebuild(tape.inputs, [g if keep and isinstance(g, Tensor) else tape.release(g) for g in pulled])
+
+    return tree_map(tape.release, tape.output), pullback
+
+
+def _transposed(tape: Tape) -> Tape:
+    """A backward pass is linear in its seed, so going back through it pushes tangents forward."""
+    # Any seed will do, but seeds that cancel would pass for a true zero behind an overflow.
+    seeds = [np.full(y.shape, math.sqrt(k + 2), y.dtype) for k, y in enumerate(tape.outputs)]
+    return Tape(tape.pull, seeds, tape.since)
+
+
+def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
+    """`f(*args)` and its derivative in the direction `tangents`, which has one entry per argument."""
+    if not isinstance(args, (list, tuple)) or not isinstance(tangents, (list, tuple)):
+        raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
+    tape = Tape(lambda inputs: f(*inputs), args)
+    pushed = _transposed(tape).pull(_matching_leaves(tangents, tape.inputs, "tangents"))
+    return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, pushed))
+
+
+def _rows(tape: Tape) -> list[list[Array]]:
+    """The Jacobian of each output for each input, shaped (output size, input size)."""
+    blocks = []
+    for k, y in enumerate(tape.outputs):
+        rows = []
+        for element in range(y.size):
+            cotangents: list = [None] * len(tape.outputs)
+            cotangents[k] = np.zeros(y.shape, y.dtype)
+            cotangents[k].flat[element] = 1
+            rows.append([g.reshape(-1) for g in tape.pull(cotangents)])
+        empty = [np.zeros((0, x.size), x.dtype) for x in tape.nodes.values()]
+        blocks.append([np.stack(column) for column in zip(*rows, strict=True)] if rows else empty)
+    return blocks
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every derivative of `f`, shaped `output.shape + input.shape`."""
+
+    @functools.wraps(f)
+    def derivatives(*args: object, **kwargs: object) -> Tree:
+        tape = _record(f, argnums, args, kwargs)
+        shapes = [x.shape for x in tape.nodes.values()]
+        if sum(y.size for y in tape.outputs) > 4 * sum(map(math.prod, shapes)) + 16:  # a pass per input is fewer
+            blocks = [[block.T for block in column] for column in zip(*_rows(_transposed(tape)), strict=True)]
+        else:
+            blocks = _rows(tape)
+        nested = [
+            rebuild(tape.inputs, [tape.release(b.reshape(y.shape + s)) for b, s in zip(row, shapes, strict=True)])
+            for y, row in zip(tape.outputs, blocks, strict=True)
+        ]
+        return rebuild(tape.output, nested)
+
+    return derivatives
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """Every second derivative of `f`, shaped `output.shape + input.shape + input.shape`."""
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+def hvp(f: Function, x: Tree, v: Tree) -> Tree:
+    """The Hessian of the scalar function `f` at `x`, times `v`, without forming the Hessian."""
+    return vjp(grad(f), x)[1](v)[0]

@@ -1,0 +1,1 @@
+"""Saying why a network won't learn."""

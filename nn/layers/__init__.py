@@ -1,0 +1,1 @@
+"""Modules, and the layers and activations that are built on them."""

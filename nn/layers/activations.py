@@ -1,0 +1,156 @@
+"""Activation functions. They take Tensors, or plain arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd import Primitive, Tensor
+from nn.layers.gaussian import density, distribution
+
+Array = Any  # an ndarray or a Tensor
+Axes = int | tuple[int, ...] | None
+
+
+def floats(x: Array) -> Array:
+    """`x` as a Tensor or an ndarray of floating-point numbers."""
+    if not isinstance(x, (Tensor, np.ndarray)):
+        x = Tensor(x).numpy()
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+@np.errstate(over="ignore")  # 1 / inf is the right answer
+def _logistic(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _positive_part(x: Array) -> Array:
+    is_large = type(x) is np.ndarray and x.size > 2048
+    return x.clip(0, np.inf) if is_large else np.maximum(x, 0)  # clip is slower to call, and three times quicker to run
+
+
+def _leaky_slopes(x: Array, slope: float) -> Array:
+    return (x > 0).astype(x.dtype) * (1 - slope) + slope
+
+
+def _activation(name: str, forward: Callable[..., Array], *rules: Callable[..., Array] | None) -> Primitive:
+    return Primitive(forward, *rules, name=name, letter="a", elementwise=True, inline=True)
+
+
+sigmoid_op = _activation("sigmoid", _logistic, lambda g, out, x: g * out * (1 - out))
+relu_op = _activation("relu", _positive_part, lambda g, out, x: g * (out > 0))
+_leaky_relu = _activation(
+    "leaky_relu", lambda x, slope: _leaky_slopes(x, slope) * x, lambda g, out, x, slope: _leaky_slopes(x, slope) * g
+)
+_softplus = _activation(
+    "softplus", lambda x: _positive_part(x) + np.log1p(np.exp(-np.abs(x))), lambda g, out, x: g * sigmoid_op(x)
+)
+# The rule for `x` already includes the path through `cdf`, so that has none.
+_gelu = _activation("gelu", lambda x, cdf: x * cdf, lambda g, out, x, cdf: g * (cdf + x * density(x)), None)
+
+
+def sigmoid(x: Array) -> Tensor:
+    return sigmoid_op(floats(x))
+
+
+def relu(x: Array) -> Tensor:
+    return relu_op(floats(x))
+
+
+def leaky_relu(x: Array, negative_slope: float = 0.01) -> Tensor:
+    return _leaky_relu(floats(x), slope=float(negative_slope))
+
+
+def gelu(x: Array) -> Tensor:
+    """x Φ(x), where Φ is the standard normal distribution function: the exact form, not the one with tanh."""
+    x = floats(x)
+    return _gelu(x, distribution(x))
+
+
+def softplus(x: Array) -> Tensor:
+    """log(1 + exp(x)), without overflow."""
+    return _softplus(floats(x))
+
+
+# NumPy reduces short rows slowly, one call to a row. These two take them all at once.
+
+_ones = functools.lru_cache(maxsize=32)(np.ones)
+counting = functools.lru_cache(maxsize=32)(np.arange)
+
+
+def sums(x: Array, axis: Axes) -> Array:
+    if axis != -1 or not x.ndim or not 0 < x.shape[-1] <= 4096:
+        return np.add.reduce(x, axis, keepdims=True)
+    ones = _ones((x.shape[-1], 1), x.dtype)
+    return x.dot(ones) if x.ndim <= 2 else x.reshape(-1, len(ones)).dot(ones).reshape(*x.shape[:-1], 1)
+
+
+def _tops(x: Array, axis: Axes) -> Array:
+    if axis != -1 or type(x) is not np.ndarray or not x.ndim or not 0 < x.size <= 1 << 22:
+        return np.maximum.reduce(x, axis, keepdims=True)
+    return np.maximum.reduceat(x.ravel(), counting(0, x.size, x.shape[-1])).reshape(*x.shape[:-1], 1)
+
+
+def _normalised_exp(x: Array, axis: int) -> Array:
+    is_tame = x.size > 2048 and x.itemsize >= 4 and (x.min() > -40) & (x.max() < 40)
+    exps = np.exp(x if is_tame else x - _tops(x, axis))  # the shift only guards against over- and underflow
+    exps /= sums(exps, axis)
+    return exps
+
+
+def _normalised_log(x: Array, axis: int) -> Array:
+    shifted = x - _tops(x, axis)
+    shifted -= np.log(sums(np.exp(shifted), axis))
+    return shifted
+
+
+_EMPTY_ROW = "Each row needs a finite entry, and no +inf. Mask with -1e9 rather than -inf."
+softmax_op = Primitive(
+    _normalised_exp,
+    lambda g, out, x, axis: (g - sums(g * out, axis)) * out,
+    name="softmax",
+    letter="a",
+    cure=_EMPTY_ROW,
+    inline=True,
+)
+_log_softmax = Primitive(
+    _normalised_log,
+    lambda g, out, x, axis: g - np.exp(out) * sums(g, axis),
+    name="log_softmax",
+    letter="logp",
+    cure=_EMPTY_ROW,
+    inline=True,
+)
+
+
+@np.errstate(divide="ignore", over="ignore")  # only where the answer is infinite
+def _log_of_summed_exp(x: Array, axis: Axes) -> Array:
+    top = _tops(x, axis)
+    top = np.where(np.isfinite(top), top, 0)
+    return top + np.log(sums(np.exp(x - top), axis))
+
+
+_logsumexp = Primitive(
+    _log_of_summed_exp,
+    lambda g, out, x, axis: g * softmax_op(x, axis=axis),
+    name="logsumexp",
+    cure=_EMPTY_ROW,
+    inline=True,
+)
+
+
+def softmax(x: Array, axis: int = -1) -> Tensor:
+    return softmax_op(floats(x), axis=axis)
+
+
+def log_softmax(x: Array, axis: int = -1) -> Tensor:
+    return _log_softmax(floats(x), axis=axis)
+
+
+def logsumexp(x: Array, axis: Axes = -1, keepdims: bool = False) -> Tensor:
+    """log(sum(exp(x))), without overflow."""
+    out = _logsumexp(floats(x), axis=axis)
+    return out if keepdims else out.squeeze(axis)

@@ -1,0 +1,231 @@
+"""`fit`: the four-line training loop, with batches, held-out loss and a safe way to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from autograd import Graph, Tensor, jit
+from nn.diagnosis.symptoms import broadcast_target
+from nn.layers.activations import Array, sigmoid_op, softmax_op
+from nn.layers.basic import Seed, check_sizes
+from nn.layers.module import Module
+from nn.layers.normalisation import BatchNorm
+from nn.training.data import Loss, as_rows, check_columns, check_labels, dtype_of, evaluating, in_mode
+from nn.training.history import History
+from nn.training.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
+from nn.training.optim import Optimizer
+from nn.training.rewind import Diverged, Rewinder
+
+CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
+BUILT_IN = ((cross_entropy, softmax_op), (binary_cross_entropy_with_logits, sigmoid_op))  # what a loss applies itself
+WORTH_COMPILING = 400  # steps
+
+
+def fit(
+    model: Module,
+    X: Array,
+    y: Array,
+    *,
+    loss: Loss,
+    optimizer: Optimizer,
+    epochs: int,
+    batch_size: int | None = None,
+    validation: tuple[Array, Array] | None = None,
+    rng: Seed = None,
+    progress: bool = True,
+) -> History:
+    """Train `model` on the rows of `X` and `y`, and return each epoch's mean loss.
+
+    With a `batch_size`, each epoch cuts its batches from `rng.permutation(len(X))`. Without one,
+    it takes all the rows in order. `validation` is a pair `(X, y)` that is scored after each epoch.
+    On Ctrl-C, or a loss that is not finite, it keeps the last good weights and sets `history.stopped`.
+    """
+    _check_arguments(model, loss, optimizer, epochs, batch_size, validation)
+    if validation is not None:
+        check_columns(X, validation[0], "X")
+        check_columns(y, validation[1], "y")
+    X, y = as_rows(model, X, y)
+    if loss in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
+        check_labels(model, loss, X, y, batch_size or len(X), "training data")
+    if validation is not None:
+        validation = as_rows(model, *validation, names=("validation X", "validation y"))
+        check_labels(model, loss, *validation, batch_size or len(X), "validation data")
+
+    def step(x: Array, y: Array, loss: Loss = loss) -> Tensor:
+        optimizer.zero_grad()
+        value = loss(model(x), y)
+        value.backward()
+        optimizer.step()
+        return value
+
+    spans = _spans(model, len(X), batch_size)
+    usual = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
+    run: Callable[[Array, Array], Tensor] = functools.partial(step, loss=functools.partial(_checked, loss))
+
+    def step_on(rows: np.ndarray | None) -> float:
+        nonlocal run
+        value = run(X, y) if rows is None else run(X.take(rows, 0), y.take(rows, 0))
+        run = usual  # only the first step is checked
+        return value.item()
+
+    def score(X: np.ndarray, y: np.ndarray) -> float:
+        with evaluating(model):
+            parts = [(X[start:end], y[start:end]) for start, end in _spans(model, len(X), batch_size)]
+            return sum(loss(model(x), target).item() * (len(x) / len(X)) for x, target in parts)
+
+    history, rewinder = History(), Rewinder(model, optimizer, step_on)
+    rng = np.random.default_rng(rng) if batch_size else None
+    bar, between_steps = _bar(progress, epochs * len(spans), history), False
+    with in_mode(model, True), np.errstate(all="ignore"), bar as tick, _deferred_ctrl_c() as pressed:
+        try:
+            for epoch in range(epochs):
+                order, mean = rng.permutation(len(X)) if rng else None, 0.0
+                if rng in rewinder.generators:
+                    rewinder.copy_next()
+                for start, end in spans:
+                    mean += rewinder.advance(None if order is None else order[start:end]) * ((end - start) / len(X))
+                    tick()
+                    if pressed:
+                        between_steps = True
+                        raise KeyboardInterrupt
+                if epoch == epochs - 1 and not rewinder.weights_are_finite():
+                    raise Diverged("a weight stopped being finite")
+                if validation is not None:
+                    if not math.isfinite(held_out := score(*validation)):
+                        raise Diverged(f"the held-out loss became {held_out}")
+                    history.val_loss.append(held_out)
+                history.loss.append(mean)
+        except Diverged as error:
+            largest = float(np.finfo(dtype_of(model)).max) / y.size  # so that one sum of it all is finite
+            outcome = _recover(rewinder, lambda: abs(score(X, y)) < largest)
+            history.stopped = f"Stopped in epoch {len(history.loss)}: {error}. {outcome}"
+        except KeyboardInterrupt:
+            if not between_steps:  # the update may have begun
+                rewinder.undo(0)
+            history.stopped = f"Interrupted in epoch {len(history.loss)}. The model holds a whole step's weights."
+        except Exception:
+            if not rewinder.has_stepped():  # a refused first batch leaves no trace in the running statistics
+                rewinder.undo(0)
+            raise
+    if history.stopped:
+        del history.val_loss[len(history.loss) :]
+        optimizer.zero_grad()
+        warnings.warn(history.stopped, RuntimeWarning, stacklevel=2)
+    return history
+
+
+def _check_arguments(
+    model: object, loss: object, optimizer: object, epochs: int, batch_size: int | None, validation: object
+) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"fit needs an nn.Module, such as nn.MLP([2, 8, 1]), not {model!r}.")
+    if not callable(loss):
+        raise TypeError(f"loss must be a function, such as nn.mse_loss or nn.cross_entropy, not {loss!r}.")
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer must be an nn.Optimizer, such as nn.Adam(model.parameters()), not {optimizer!r}.")
+    if set(model.parameters()).isdisjoint(optimizer.params):
+        raise ValueError("The optimizer holds none of this model's parameters. Build it from model.parameters().")
+    if not any(p.requires_grad for p in optimizer.params):
+        raise ValueError("Every parameter that the optimizer holds is frozen. Set requires_grad = True on some.")
+    check_sizes("fit", least=0, epochs=epochs)
+    if batch_size is not None:
+        check_sizes("fit", batch_size=batch_size)
+    if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
+        raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
+
+
+def _checked(loss: Loss, output: Array, y: np.ndarray) -> Tensor:
+    """The loss, with a warning of any slip with which training would run, and learn badly."""
+    value = loss(output, y)
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"The loss returned a {type(value).__name__}, not a Tensor. Return the loss, and leave .data, .numpy() "
+            "and .item() out of it and out of the model."
+        )
+    graph = Graph(value)
+    slips = [f"{found.evidence} {found.cure}" for found in broadcast_target(graph, output, y)]
+    if (last := graph.find(output)) and (loss, last.op) in BUILT_IN:
+        slips = [
+            f"The model ends in a {last.op.name}, which the loss applies itself. Leave it out: in an MLP, output=None."
+        ]
+    if slips:
+        warnings.warn(slips[0], stacklevel=6)  # fit's caller
+    return value
+
+
+def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:
+    """Whether a step runs only nn's own code, which compiles to the very same numbers and has no side effects."""
+    modules = [module for _, module in model.named_modules()]
+    held = [x for holder in (*(m.named_attributes() for m in modules), vars(optimizer)) for x in holder.values()]
+    code = [loss, type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
+    return all(isinstance(x, np.ufunc) or getattr(x, "__module__", "").startswith("nn.") for x in code)
+
+
+def _spans(model: Module, rows: int, batch_size: int | None) -> list[tuple[int, int]]:
+    """Where each batch starts and ends."""
+    starts = list(range(0, rows, batch_size or rows))
+    if 0 < starts[-1] == rows - 1 and any(isinstance(m, BatchNorm) and m.training for _, m in model.named_modules()):
+        starts.pop()  # one row has no variance, so it joins the batch before
+    return list(itertools.pairwise([*starts, rows]))
+
+
+def _recover(rewinder: Rewinder, loss_is_finite: Callable[[], bool]) -> str:
+    """Go back until the loss over all the data is finite, and say what to do next."""
+    if not rewinder.has_stepped():
+        rewinder.undo(0)
+        return "That was before any update: check the model and the loss with `with autograd.debug():`."
+    steps = 1
+    while rewinder.undo(steps) and not (rewinder.weights_are_finite() and loss_is_finite()):
+        steps *= 2
+    return (
+        "The model keeps its last good weights. The usual cause is a learning rate that is too high: "
+        f"divide it ({rewinder.optimizer.lr:g}) by 3 to 10, or standardise the inputs."
+    )
+
+
+@contextlib.contextmanager
+def _deferred_ctrl_c() -> Iterator[list[int]]:
+    """Note a first Ctrl-C in the list that this gives, so that the step can finish. A second one interrupts."""
+    import signal
+
+    pressed: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield pressed  # Ctrl-C is someone else's to handle
+        return
+
+    def note(number: int, frame: object) -> None:
+        if pressed:
+            raise KeyboardInterrupt
+        pressed.append(number)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def _bar(shown: bool, steps: int, history: History) -> Iterator[Callable[[], object]]:
+    """Gives a function to call after each step."""
+    if not shown:
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        def __str__(self) -> str:  # so that the losses are formatted only when the bar is drawn
+            self.set_postfix_str(history.latest(), refresh=False)
+            return super().__str__()
+
+    with Bar(total=steps, unit="step") as bar:
+        yield bar.update

@@ -1,0 +1,63 @@
+"""The table of ops and the random programs, compiled against eager. Numba gets a sample, as it is slow to compile."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+from op_table import TABLE
+from programs import programs
+
+from autograd import Tensor, jit, vjp
+from autograd.engine.trees import leaves
+
+DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
+
+
+def check_compiled(f, arrays, backend):
+    def values_and_gradients(*arrays):
+        floats = [x for x in arrays if x.dtype.kind == "f"]
+
+        def of_floats(*variables):
+            supply = iter(variables)
+            results = leaves(f(*[next(supply) if x.dtype.kind == "f" else Tensor(x) for x in arrays]))
+            return [y for y in results if isinstance(y, Tensor | np.ndarray | np.generic) and y.dtype.kind == "f"]
+
+        outputs, pullback = vjp(of_floats, *floats)
+        return outputs, pullback([np.cos(y) for y in outputs])
+
+    fast = jit(values_and_gradients, backend=backend)
+    tolerance = 2e-4 if any(x.dtype == np.float32 for x in arrays) else 1e-10
+    for scale in (1, 0.9):  # the second call replays the program on other numbers
+        scaled = [np.asarray(x * scale) if x.dtype.kind == "f" else x for x in arrays]
+        with np.errstate(all="ignore"):
+            expected, got = leaves(values_and_gradients(*scaled)), leaves(fast(*scaled))
+        assert fast.programs
+        for ours, theirs in zip(got, expected, strict=True):
+            assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("row", TABLE, ids=repr)
+def test_each_op_compiles(row):
+    for seed in range(8 if DEEP else 2):
+        check_compiled(*row.sample(seed), "numpy")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("row", TABLE if DEEP else TABLE[::16], ids=repr)
+def test_each_op_compiles_to_loops(row):
+    for seed in range(4 if DEEP else 1):
+        check_compiled(*row.sample(seed), "numba")
+
+
+@given(programs())
+def test_random_programs_compile(case):
+    check_compiled(*case, "numpy")
+
+
+@settings(max_examples=25 if DEEP else 2)
+@given(programs())
+def test_random_programs_compile_to_loops(case):
+    check_compiled(*case, "numba")
