@@ -1,8 +1,7 @@
 """The backward pass: visit the nodes from newest to oldest, and apply the chain rule at each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from heapq import heappop, heappush
 
 import numpy as np
@@ -14,12 +13,16 @@ from autograd.graph import Array, Node
 Gradients = dict[Node, Array]
 Parts = Iterable[tuple[int, Array]]  # what a node sends back: (an argument's position, a gradient for it)
 Step = Callable[[Node, Array, Iterable[int]], Parts]  # (a node, its gradient, the positions to send to)
+Wanted = Callable[[Node], object]  # true of the nodes whose gradients the caller needs
 
 
-def on_arrays(node: Node, g: Array, positions: Iterable[int]) -> Parts:
-    """The ordinary step: run the op's rules on the arrays that it saw."""
-    out, args = node.values()
+def on_arrays(node: Node, g: Array, positions: Iterable[int], keep: bool = False) -> Parts:
+    """The ordinary step: run the op's rules on the arrays that it saw. Large ones are then freed, unless kept."""
+    out, args = node.cache.recall(node, keep) if node.cache else (node.out, node.args)
     return node.op.pull(g, out, args, node.kwargs, positions)
+
+
+on_kept_arrays = partial(on_arrays, keep=True)  # for a graph that will be swept again
 
 
 def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Array]]:
@@ -50,7 +53,7 @@ def newest_first(node: Node) -> tuple[int, Node]:
 
 
 @np.errstate(all="ignore")  # NumPy need not warn of a NaN that the second sweep removes
-def gradients(seeds: Gradients, step: Step, wanted: Callable[[Node], object], masked: bool = False) -> Gradients:
+def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
     """Run a sweep to its end, and collect the gradients of the `wanted` nodes."""
     found, swept = {}, []
     for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):

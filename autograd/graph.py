@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -39,10 +39,6 @@ class Node:
         self.cache: Cache | None = None  # set if large arrays in `out` and `args` were swapped for blanks
         self.scope = scope.get()
         self.notes: Options = {}  # for features to write on, such as the name that a picture shows
-
-    def values(self) -> tuple[Array, Sequence[Array]]:
-        """`out` and `args` for the rules to read. A cache has any large ones, or computes them again."""
-        return self.cache.recall(self) if self.cache else (self.out, self.args)
 
 
 def nobody() -> None:

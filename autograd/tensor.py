@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Unpack
+from typing import Any, Unpack
 from weakref import ref
 
 from numpy.typing import DTypeLike
 
-from autograd.backward import Gradients, Parts, Step, gradients, on_arrays
+from autograd.backward import Gradients, Parts, Step, Wanted, gradients, on_arrays, on_kept_arrays
 from autograd.engine import cache, errors, inputs, lifetimes
 from autograd.engine.members import Members
 from autograd.engine.storage import Storage, accumulate
 from autograd.engine.traits import Described, Traits
 from autograd.graph import Array, Node, Options, nobody, recording
 
-Rule = Callable[..., Array]
+Rule = Callable[..., Array] | None
 
 
 class Tensor(Members):
@@ -45,10 +45,12 @@ class Tensor(Members):
     def backward(self, gradient: object = None, *, retain_graph: bool = False) -> None:
         """Add the gradient of this Tensor to the `.grad` of every Tensor that it was made from."""
         root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
-        step = on_arrays if retain_graph else cache.freeing(on_arrays)  # free large arrays along the way
+        step = on_kept_arrays if retain_graph else on_arrays
         found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
-        accumulate(found)  # .grad += g, and only now, so that a pass that fails changes nothing
-        lifetimes.finish_pass(root, retain_graph)  # free the graph of the pass before this one
+        accumulate(
+            found, interpreter.get().storage_of
+        )  # .grad += g, and only now, so that a pass that fails changes nothing
+        lifetimes.finish_pass(root, found, retain_graph)  # free the graph of the pass before this one
 
     @property
     def storage(self) -> Storage:
@@ -58,11 +60,11 @@ class Tensor(Members):
     @property
     def grad(self) -> Array:
         """The gradient summed over backward passes: an ndarray, or None before the first."""
-        return self.storage.grad
+        return interpreter.get().storage_of(self).grad
 
     @grad.setter
     def grad(self, gradient: object) -> None:
-        self.storage.grad = None if gradient is None else inputs.new_grad(gradient, self)
+        interpreter.get().storage_of(self).grad = None if gradient is None else inputs.new_grad(gradient, self)
 
     @property
     def data(self) -> Array:
@@ -112,8 +114,9 @@ class Primitive(Described):
     Neither the function nor a rule may write to what it is given.
     """
 
-    def __init__(self, forward: Callable[..., Array], *rules: Rule | None, **traits: Unpack[Traits]) -> None:
-        self.forward, self.rules = forward, rules
+    def __init__(self, forward: Callable[..., Array], *rules: Rule, **traits: Unpack[Traits]) -> None:
+        self.forward: Callable[..., Array] = forward
+        self.rules: Sequence[Any] = rules
         self.wrap: Callable[..., Array] = wrap  # how an output becomes a Tensor
         self.describe(forward, **traits)  # its name, and facts such as "it is elementwise"
 
@@ -123,12 +126,11 @@ class Primitive(Described):
     def pull(self, g: Array, out: Array, args: Sequence[Array], kwargs: Options, positions: Iterable[int]) -> Parts:
         """The chain rule for one call of this op: what `g` sends back to the arguments at `positions`."""
         given = g, out, *args
-        if self.joint:  # one rule returns the gradients of all the arguments, as for np.concatenate
-            parts = self.rules[0](*given, **kwargs)  # type: ignore[misc]
-            yield from ((i, parts[i]) for i in positions)
-            return
+        together = self.rules[0](*given, **kwargs) if self.joint else None  # np.concatenate has one rule for all
         for i in positions:
-            if rule := self.rules[i]:
+            if together is not None:
+                yield i, together[i]
+            elif rule := self.rules[i]:
                 yield i, rule(*given, **kwargs)
 
 
@@ -148,12 +150,13 @@ class Interpreter:
 
     def apply(self, op: Primitive, args: Sequence[object], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
-        records = bool(op.rules and recording.get())
+        records = op.rules and recording.get()
+        keep = records or op.moves  # a node or a view will hold on to the numbers
         values: list[Array] = [*args]
         parents, others, size = {}, [], 0
         for i, arg in enumerate(args):
             if isinstance(arg, Tensor):
-                values[i] = arg._storage.read(keep=records or op.moves)  # a node or a view will keep it
+                values[i] = arg._storage.read(keep)
                 size += values[i].size
                 if records and arg.node:
                     parents[i] = arg.node
@@ -179,9 +182,7 @@ class Interpreter:
             cache.trim(node, args)  # forget the large arrays that no rule will read
         return op.wrap(out, node)
 
-    def gradients(
-        self, seeds: Gradients, step: Step, wanted: Callable[[Node], object], masked: bool = False
-    ) -> Gradients:
+    def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
         return gradients(seeds, step, wanted, masked)
 
     def storage_of(self, tensor: Tensor) -> Storage:
@@ -194,6 +195,6 @@ interpreter = ContextVar("interpreter", default=ORDINARY)  # the one in charge
 
 def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """As `on_arrays`, but the rules run on Tensors. So they are recorded too, and the gradient has a gradient."""
-    out, args = node.values()
+    out, args = cache.values_of(node)
     tensors = [inputs.as_tensor(arg, node.parents.get(i)) for i, arg in enumerate(args)]
     return node.op.pull(inputs.as_tensor(g), inputs.as_tensor(out, node, node.op.wrap), tensors, node.kwargs, positions)

@@ -57,7 +57,7 @@ def arrays(
     """
     if not isinstance(shape, tuple):
         shape = draw(shapes() if shape is None else shape)
-    return draw(_generators).uniform(low, high, shape).astype(draw(st.sampled_from(dtypes)))
+    return np.asarray(draw(_generators).uniform(low, high, shape), draw(st.sampled_from(dtypes)))
 
 
 @st.composite

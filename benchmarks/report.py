@@ -49,6 +49,8 @@ def tables(results):
             [name, f"{epochs['seconds'][key]:.2f}", f"{epochs['accuracy'][key]:.1%}"] for key, name in names.items()
         ]
         parts.append(_table(["Five epochs of Fashion-MNIST", "seconds", "test accuracy"], rows))
+    rows = [[name, f"{x['eager']:,.0f}", f"{x['pytorch']:,.0f}"] for name, x in results["memory"].items()]
+    parts.append(_table(["Peak memory of 40 layers, in MB", "glassgrad", "PyTorch"], rows))
     return "\n\n".join([*parts, *_functions(results["functions"])])
 
 

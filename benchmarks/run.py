@@ -21,6 +21,7 @@ SUITES = {
     "steps": ["eager", "pytorch", "jit", "numba", "jax", "hips", "mygrad", "by hand", "matmuls"],
     "gradients": ["eager", "backward", "pytorch", "hips", "jit", "numba", "jax"],
     "epochs": ["eager", "scikit-learn", "pytorch"],
+    "memory": ["eager", "pytorch"],
     "functions": ["eager", "backward", "pytorch", "hips", "jit", "numba", "jax"],
 }
 # These pin OpenBLAS to an older kernel.

@@ -1,6 +1,8 @@
 """What several test files need."""
 
 import gc
+import itertools
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,3 +41,26 @@ def in_threads(*functions):
     """Run the functions at the same time, and return their results."""
     with ThreadPoolExecutor(len(functions)) as pool:
         return [future.result() for future in [pool.submit(f) for f in functions]]
+
+
+def interrupted_everywhere(work):
+    """Run `work` again and again, with Ctrl-C at each point in turn where Python could raise it. Yields after each.
+
+    Those points are the start of a Python function, and the return from a C function.
+    """
+    for point in itertools.count():
+        events = itertools.count()
+
+        def profile(frame, event, arg, events=events, point=point):
+            if event in ("call", "c_return") and next(events) == point:
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(profile)
+            work()
+            sys.setprofile(None)
+            return
+        except KeyboardInterrupt:
+            yield  # while the traceback is still alive, as it is in a notebook
+        finally:
+            sys.setprofile(None)

@@ -38,17 +38,17 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
     )
 
 
-def _method(function: Function) -> Callable[..., Tensor]:
+def _method(function: object) -> Callable[..., Tensor]:
     return lambda self, *args, **kwargs: self.__array_function__(function, (), (self, *args), kwargs)
 
 
-def _plain_method(function: Function) -> Function:
+def _plain_method(function: object) -> Function:
     """A method whose result has no gradient."""
     return _method(function)
 
 
-def _in_place_method(function: Function) -> Callable[..., None]:
-    return lambda self, *args, **kwargs: self.__setitem__(..., function(self, *args, **kwargs))
+def _in_place_method(function: object) -> Callable[..., None]:
+    return lambda self, *args, **kwargs: self.__setitem__(..., _method(function)(self, *args, **kwargs))
 
 
 def _missing(fix: str) -> property:

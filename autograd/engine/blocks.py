@@ -1,7 +1,5 @@
 """`Block`: a callable that each node remembers, so that a picture can draw its ops in one box."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Optional, ParamSpec, Protocol, TypeVar
 from weakref import ref
@@ -9,7 +7,8 @@ from weakref import ref
 from autograd.graph import scope
 
 Scope = Optional[tuple["ref[Block]", "Scope"]]  # noqa: UP045  (the innermost running Block, and the scope around it)
-P, R = ParamSpec("P"), TypeVar("R", covariant=True)
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
 
 
 class _HasForward(Protocol[P, R]):

@@ -1,7 +1,5 @@
 """Ops with several outputs. One node holds them all, and each gets a node of its own that picks it out."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Unpack
@@ -52,7 +50,7 @@ pick = Primitive(
 )
 
 
-def several(forward: Callable[..., tuple], *rules: Rule | None, **traits: Unpack[Traits]) -> Primitive:
+def several(forward: Callable[..., tuple], *rules: Rule, **traits: Unpack[Traits]) -> Primitive:
     """An op whose `forward` returns a tuple. Its rules get tuples for `g` and `out`."""
     op = Primitive(forward, *rules, **traits)
     op.forward, op.wrap = lambda *args, **kwargs: Bundle(forward(*args, **kwargs)), _wrap_each

@@ -19,7 +19,6 @@ from autograd.engine.snapshots import blank
 from autograd.graph import Array, Node
 
 if TYPE_CHECKING:
-    from autograd.backward import Parts, Step
     from autograd.tensor import Primitive
 
 OUT = -1  # the position of an op's output, beside those of its arguments
@@ -37,9 +36,15 @@ class Cache:
         self.is_needed = is_needed  # whether a rule reads any of those
         self.values = values
 
-    def recall(self, node: Node) -> Values:
+    def recall(self, node: Node, keep: bool) -> Values:
         """`out` and `args`, with real numbers wherever the rules read them."""
-        return self.values or (self._refill(node) if self.is_needed else (node.out, node.args))
+        values = self.values or (self._refill(node) if self.is_needed else (node.out, node.args))
+        if not keep:
+            self.clear()
+            for i, parent in node.parents.items():
+                if parent.cache and not node.op.joint and not node.op.rules[i]:  # the sweep won't go there
+                    parent.cache.clear()
+        return values
 
     def clear(self) -> None:
         self.values = None
@@ -57,6 +62,11 @@ class Cache:
                 return out, args
             del out, args  # or the next write could not be made in place
         raise AssertionError("replay skipped the node that it was asked for")
+
+
+def values_of(node: Node) -> Values:
+    """`out` and `args` as the rules read them, leaving the cache as it is."""
+    return node.cache.recall(node, keep=True) if node.cache else (node.out, node.args)
 
 
 def trim(node: Node, operands: Sequence[Array] | None, small: int | None = None, since: int = 0) -> None:
@@ -91,22 +101,6 @@ def blank_like(value: Array) -> Array:
 def _those_read(node: Node, args: Sequence[Array]) -> list[Array]:
     read = reads(node.op, tuple(node.parents))
     return [arg if i in read else node.args[i] for i, arg in enumerate(args)]
-
-
-@functools.cache
-def freeing(step: Step) -> Step:
-    """`step`, clearing each node's cache as it passes."""
-
-    def step_and_free(node: Node, g: Array, positions: Iterable[int]) -> Parts:
-        parts = step(node, g, positions)
-        if node.cache:
-            node.cache.clear()
-            for i, parent in node.parents.items():
-                if parent.cache and not node.op.joint and not node.op.rules[i]:  # the sweep won't go there
-                    parent.cache.clear()
-        return parts
-
-    return step_and_free
 
 
 def replay(nodes: Iterable[Node]) -> Iterator[tuple[Node, Values]]:
@@ -147,14 +141,14 @@ def _sources(node: Node) -> dict[int, Node]:
 
 def _known_result(node: Node) -> Array:
     if node.cache and node.out is None:
-        node.cache.recall(node)  # its graph was released, and this says so
+        values_of(node)  # its graph was released, and this says so
     if not node.cache or OUT not in node.cache.dropped:
         return node.out
     values = node.cache.values
     return values[0] if values and values[0] is not node.out else None
 
 
-def reads(op: Primitive, positions: tuple[int, ...]) -> Sequence[int]:
+def reads(op: Primitive, positions: tuple[int, ...]) -> frozenset[int]:
     """The positions whose numbers the rules for these arguments may read."""
     rules = op.rules[:1] if op.joint else [op.rules[i] for i in positions if op.rules[i]]
     codes = tuple(rule.__code__ if type(rule) is FunctionType else None for rule in rules)

@@ -1,7 +1,5 @@
 """The table that sends a NumPy call on a Tensor to its differentiable version."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar

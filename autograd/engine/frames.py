@@ -3,8 +3,6 @@
 This is the only file that inspects frames.
 """
 
-from __future__ import annotations
-
 import inspect
 import linecache
 import os

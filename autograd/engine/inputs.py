@@ -51,10 +51,14 @@ def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
     """An op's argument that is not a Tensor. With `keep`, it is safe from the user's later writes."""
     if type(value) in IMMUTABLE:
         return value
-    if type(value) is np.ndarray or isinstance(value, (np.generic, complex)):
+    if type(value) is np.ndarray:
+        if value.dtype.kind not in "fiub" and op.rules:
+            raise errors.not_real(value.dtype)
+        return snapshot(value) if keep else value
+    if isinstance(value, (np.generic, complex)):
         if op.rules:
             check_dtype(np.asarray(value).dtype)
-        return snapshot(value) if keep and type(value) is np.ndarray else value
+        return value
     if isinstance(value, (list, range)) or hasattr(value, "__array__") or (op.elementwise and isinstance(value, tuple)):
         if op.elementwise and isinstance(value, np.matrix):
             raise errors.matrix()
@@ -72,13 +76,14 @@ def as_tensor(value: Array, node: Node | None = None, wrap: Callable[..., Array]
 
 def start_of_pass(tensor: core.Tensor, gradient: object) -> tuple[Node, Array]:
     """The node that a backward pass starts from, and its gradient."""
-    if not tensor.requires_grad or tensor.node is None:
+    value = tensor.storage.read(keep=False)
+    if tensor.node is None:
         raise errors.nothing_to_differentiate()
     if gradient is not None:
         return tensor.node, as_gradient(gradient, tensor, "backward(gradient)")
-    if tensor.size != 1:
+    if value.size != 1:
         raise errors.not_a_scalar(tensor.shape)
-    return tensor.node, unit_seed(tensor)
+    return tensor.node, unit_seed(value)
 
 
 def unit_seed(y: Array) -> Array:

@@ -1,18 +1,15 @@
 """The base of every feature that plugs into the forward seam."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from autograd.backward import Gradients, Step
+from autograd.backward import Gradients, Step, Wanted
 from autograd.engine.modes import current, run_with
 from autograd.engine.storage import Storage
-from autograd.graph import Array, Node, Options
+from autograd.graph import Array, Options
 from autograd.tensor import Interpreter, Primitive, Tensor, interpreter
 
 T = TypeVar("T")
-Wanted = Callable[[Node], object]
 
 
 class Nested(Interpreter):

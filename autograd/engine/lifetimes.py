@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from typing import NoReturn
 from weakref import ref
 
 from autograd import tensor as core
 from autograd.engine import errors
 from autograd.engine.cache import Cache
-from autograd.graph import Node, ancestors, nobody
+from autograd.graph import Node
 
 
 class Gone(Cache):
@@ -22,7 +22,7 @@ class Gone(Cache):
         super().__init__((), True, None)
         self.reason = reason
 
-    def recall(self, node: Node) -> NoReturn:
+    def recall(self, node: Node, keep: bool) -> NoReturn:
         raise RuntimeError(f"Cannot go back through this Tensor: {self.reason}.")
 
 
@@ -38,23 +38,24 @@ def cut_off(name: str, reason: str) -> Node:
 
 
 class _Latest(threading.local):
-    root: Callable[[], Node | None] = staticmethod(nobody)
+    results: Sequence[ref[Node]] = ()  # the held nodes that the last pass went through
 
 
 _latest, _released = _Latest(), Gone(errors.RELEASED)
 
 
-def finish_pass(root: Node, retain: bool) -> None:
-    """Release what this thread's last backward pass used and the one from `root` does not share."""
-    previous, _latest.root = _latest.root(), ref(root)
+def finish_pass(root: Node, held: Collection[Node], retain: bool) -> None:
+    """Release what this thread's last backward pass used, and this one did not.
+
+    `held` are this pass's nodes that have a Tensor. Only such nodes keep a graph alive, so the rest need no visit.
+    """
     root.notes["finished"] = bool(root.op.rules)
-    if retain or root.notes.get("retained"):
-        for node in ancestors([root]):
-            node.notes["retained"] = retain
-    if previous and previous is not root:  # in the usual loop it is gone already
-        shared, stack = ancestors([root]), [previous]
-        while stack:
-            node = stack.pop()
-            if node.parents and node not in shared and not node.notes.get("retained"):
-                stack += node.parents.values()
-                node.cache, node.args, node.kwargs, node.out, node.parents = _released, [], {}, None, {}
+    earlier, results, was_retained = _latest.results, [], root.notes.get("retained")
+    for node in held:
+        if node.parents:
+            node.notes["retained"] = retain or (node.notes.get("retained") and not was_retained)
+            results.append(ref(node))
+    _latest.results = results
+    for reference in earlier:
+        if (old := reference()) and old not in held and not old.notes["retained"]:
+            old.cache, old.args, old.kwargs, old.out, old.parents = _released, [], {}, None, {}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from autograd.engine.cache import values_of
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node
 
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 
 def would_help(seeds: Gradients, swept: list[Node], found: Gradients) -> bool:
     """Whether a sweep found a NaN that may have come from an unused element."""
-    may_leave_out = len(seeds) > 1 or any(g.ndim for g in seeds.values())
-    for node in swept:
-        if may_leave_out or node.op.overflows or (node.op.selects and not _indexes_a_leaf(node)):
-            return any(np.count_nonzero(np.isnan(g)) for g in found.values())
-    return False
+    has_one_seed = len(seeds) == 1 and not seeds[swept[0]].ndim  # a larger one may be zero in places
+    if has_one_seed and all(map(_indexes_a_leaf, filter(_may_leave_out, swept))):
+        return False
+    return any(np.count_nonzero(np.isnan(g)) for g in found.values())
+
+
+_may_leave_out = operator.attrgetter("op.may_leave_out")
 
 
 def _indexes_a_leaf(node: Node) -> bool:
@@ -49,16 +52,17 @@ class Masked:
         return not any(np.count_nonzero(np.isinf(result)) for result in results)
 
     def __call__(self, node: Node, g: Array, positions: Iterable[int]) -> Iterator[tuple[int, Array]]:
-        op, (out, args) = node.op, node.values()
+        op, (out, args) = node.op, values_of(node)
         used = self._usage_of(node, g, out)
         if used is None or not (op.elementwise or op.moves):
             self.wholly_used.update(node.parents.values())
             yield from self.step(node, g, positions)
             return
         # A rule that only moves elements about moves their usage the same way.
-        moved = dict(op.pull(used, out, args, node.kwargs, positions)) if op.moves else {}
+        moved: dict = dict(op.pull(used, out, args, node.kwargs, positions)) if op.moves else {}
         for i, part in self.step(node, g, positions):
-            parent, reached = node.parents[i], moved.get(i, used)
+            parent = node.parents[i]
+            reached: Array = moved.get(i, used)
             if op.elementwise or (op.selects and not isinstance(reached, Patch)):
                 mask = reached != 0
                 part, reached = np.where(mask, part, 0), mask.astype(reached.dtype)

@@ -23,7 +23,7 @@ NAMES: dict[int, str] = {}  # a named constant has no node, so its name is kept 
 
 class Members(ArrayLike, Conversions):
     __slots__ = ("__weakref__", "_name")
-    stands_in = False  # true of a Tensor that takes the place of an ndarray or a number while jit traces
+    _stands_in = False  # true of a Tensor that takes the place of an ndarray or a number while jit traces
 
     if TYPE_CHECKING:
         node: Node | None
@@ -81,9 +81,9 @@ class Members(ArrayLike, Conversions):
                 finalize(value, NAMES.pop, id(value), None)
                 NAMES[id(value)] = self._name
 
-    def descend(self, direction: Array, rate: Array) -> None:
+    def descend(self: Array, direction: Array, rate: Array) -> None:
         """Subtract `rate * direction`, unrecorded: an optimiser's update, with no needless copy."""
-        self.storage.subtract(direction * rate)
+        core.interpreter.get().storage_of(self).subtract(direction * rate)
 
     def __deepcopy__(self, memo: object = None) -> core.Tensor:
         if not self.is_leaf:

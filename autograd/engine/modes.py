@@ -63,7 +63,7 @@ class Span:
 
 def current(variable: ContextVar[T]) -> T:
     value = variable.get()
-    return value.in_force() if type(value) is Span else value  # type: ignore[return-value]
+    return value.in_force() if type(value) is Span else value  # type: ignore[attr-defined]
 
 
 class _WayOut:

@@ -3,8 +3,6 @@
 If nobody else can reach an array, writing over it harms no one, and saves a copy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import getitem
 from sys import getrefcount
@@ -30,11 +28,14 @@ def is_sole_owner(container: object, key: object, fetch: Fetch = getitem) -> boo
     return (
         type(array) is np.ndarray
         and getrefcount(fetch(container, key)) == 3
-        and array.flags.owndata
+        and array.base is None
         and array.flags.writeable
     )
 
 
-def claim(container: object, key: object) -> np.ndarray:
+def claim(container: dict, key: object) -> np.ndarray:
     """`container[key]` as an array that shares memory with nothing else. It is copied only if need be."""
-    return container[key] if is_sole_owner(container, key) else np.array(container[key])  # type: ignore[index]
+    if is_sole_owner(container, key):
+        return container[key]
+    is_plain = issubclass(type(container[key]), (np.ndarray, np.generic))
+    return np.array(container[key]) if is_plain else container[key]  # a Tensor copies itself when written to

@@ -1,7 +1,5 @@
 """Private copies of arrays that the user can still write to, and blanks that hold no numbers at all."""
 
-from __future__ import annotations
-
 import functools
 from weakref import WeakValueDictionary
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from threading import RLock
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from autograd.engine.ownership import claim, is_sole_owner
 from autograd.engine.snapshots import has_snapshot, snapshot, writable_copy
 from autograd.graph import Array, Node, clock
+
+if TYPE_CHECKING:
+    from autograd.tensor import Tensor
 
 T = TypeVar("T")
 
@@ -33,7 +36,7 @@ class Storage:
         self.born = next(clock)
         self.written = 0  # when the numbers may last have changed, so that views know when to look again
 
-    def read(self, keep: bool = True) -> Array:
+    def read(self, keep: object = True) -> Array:
         """The numbers, never to be written to. Without `keep`, use them at once: a later write may show."""
         value = self.value  # taken first, so that a thread that is lending it out sees our reference
         if not (self.is_lent and keep):
@@ -64,8 +67,14 @@ class Storage:
     def subtract(self, step: Array) -> None:
         """`.data -= step`, where `step` is a new array. It takes the result, which saves copying the old numbers."""
         value = self.value
-        alike = type(step) is type(value) is np.ndarray and step.shape == value.shape and step.dtype is value.dtype
-        if alike and step.strides == value.strides and not self.is_lent and type(self) is Storage:
+        if (
+            type(step) is np.ndarray
+            and step.strides == value.strides
+            and step.size == value.size
+            and step.dtype is value.dtype
+            and not self.is_lent
+            and type(self) is Storage
+        ):
             self.value, self.written = np.subtract(value, step, step), next(clock)
         else:
             del value  # drop our reference, or `lend` sees a shared array and copies it
@@ -88,20 +97,12 @@ class Storage:
         """Catch up with whatever the numbers depend on. Only a view has anything to do."""
 
 
-def accumulate(found: dict[Node, Array]) -> None:
+def accumulate(found: dict[Node, Array], storage_of: Callable[[Tensor], Storage]) -> None:
     """Add each gradient to the `.grad` of its node's Tensor."""
     with _lock:
-        totals = []
         for node in found:
             if (tensor := node.tensor()) is not None:
-                storage = tensor.storage
+                storage = storage_of(tensor)
                 if storage.grad is not None:
                     found[node] = storage.grad + found[node]
-                totals.append((storage, own_gradient(found, node)))
-        for storage, total in totals:
-            storage.grad = total
-
-
-def own_gradient(found: dict[Node, Array], node: Node) -> Array:
-    """A sweep's result, as an array that the user may keep and write to."""
-    return claim(found, node) if issubclass(type(found[node]), (np.ndarray, np.generic)) else found[node]
+                storage.grad = claim(found, node)

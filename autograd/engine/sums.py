@@ -44,7 +44,7 @@ class Pile(Patch):
 
 def whole(g: Array) -> Array:
     """A gradient as one array, even if it came in patches."""
-    if not issubclass(type(g), Patch):
+    if type(g) is np.ndarray or not issubclass(type(g), Patch):
         return g
     if g.merged is None:
         pile = g
@@ -72,7 +72,7 @@ def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
 
 def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
     """Give a rule's result its argument's shape and dtype: what was broadcast is summed."""
-    if issubclass(type(gradient), Patch):
+    if type(gradient) is not np.ndarray and issubclass(type(gradient), Patch):
         return gradient
     if gradient.shape != arg.shape:
         gradient = _summed_to(gradient, arg.shape, node)
@@ -82,7 +82,7 @@ def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
 def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:
     given = gradient.shape
     if len(given) == 2 and given[1:] == shape and given[0] <= 8192:  # a bias
-        return np.dot(_ones(given[0], gradient.dtype), gradient)  # four times quicker than a sum
+        return gradient.T.dot(_ones(given[0], gradient.dtype))  # four times quicker than a sum
     added = len(given) - len(shape)
     stretched = [axis for axis, n in enumerate(shape) if added < 0 or n != given[added + axis]]
     if added < 0 or [axis for axis in stretched if shape[axis] != 1]:

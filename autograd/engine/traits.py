@@ -1,7 +1,5 @@
 """What the engine may assume about an op. docs/engine.md says when to set each trait."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypedDict, Unpack
 
@@ -47,6 +45,7 @@ class Described:
         self.selects = traits.get("selects", False)  # it may leave some elements of an argument out
         self.moves = self.selects or traits.get("moves", False)  # its rules only copy, add up or share out g
         self.overflows = traits.get("overflows", False)  # an infinite output stands for a large finite one
+        self.may_leave_out = self.selects or self.overflows
         self.joint = traits.get("joint", False)  # one rule returns the gradients of all the arguments
         self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside
         # The same arguments always give the same result, so a graph may drop that and compute it again.

@@ -1,7 +1,5 @@
 """Nested dicts, lists and tuples, taken apart into leaves and put back together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

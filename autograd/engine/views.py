@@ -85,7 +85,7 @@ class View(Storage):
             source = self.base.storage
         self.base_node, self.seen = self.base.node, source.written
 
-    def read(self, keep: bool = True) -> Array:
+    def read(self, keep: object = True) -> Array:
         self.refresh()
         return self.value
 

@@ -1,10 +1,9 @@
 """Compile a function to straight-line code, from the same rules that eager mode runs.
 
-    trace      run it once and note each op          (program.py says what is noted)
-    simplify   share repeated work, drop idle work
+    capture    trace one call, and simplify it       (autograd/program/)
     emit       write NumPy source, or Numba loops    (memory.py says where results go)
 
-`watch` and `entry` make sure that a program runs only where it equals the function.
+`guards` and `entry` make sure that a program runs only where it equals the function.
 """
 
 import functools

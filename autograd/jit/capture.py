@@ -1,7 +1,5 @@
 """Trace one call for `jit`: what it returns, and what it leaves changed."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from autograd.engine import frames
@@ -71,10 +69,16 @@ def _result(tracer: Tracer, x: object) -> object:
             return x
         is_scalar = isinstance(x.storage.read(), np.generic) or isinstance(var.value, np.bool_)
         form = (
-            "number" if type(x) is TracedNumber else "tensor" if not x.stands_in else "scalar" if is_scalar else "array"
+            "number"
+            if type(x) is TracedNumber
+            else "tensor"
+            if not x._stands_in
+            else "scalar"
+            if is_scalar
+            else "array"
         )
         finished = bool(x.node and x.node.notes.get("finished"))
-        result = Result(var, form, x.requires_grad, finished, None if finished or x.stands_in else _grad_of(tracer, x))
+        result = Result(var, form, x.requires_grad, finished, None if finished or x._stands_in else _grad_of(tracer, x))
     elif isinstance(x, np.ndarray):
         result = Result(Var(np.array(x), "constant"), "array")
     elif isinstance(x, np.generic) or type(x) in IMMUTABLE:

@@ -3,8 +3,6 @@
 This is generated code too, since on a small network a loop over the checks would cost more than the step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which instructions a Numba kernel takes on, and how it computes one element of each."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

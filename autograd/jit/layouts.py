@@ -1,7 +1,5 @@
 """Where each array's elements lie, worked out on blank arrays that take the same views."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import NamedTuple

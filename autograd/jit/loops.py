@@ -3,8 +3,6 @@
 What has no loop form, or is quicker in NumPy, stays a NumPy call between two kernels.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any

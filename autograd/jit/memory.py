@@ -1,7 +1,5 @@
 """Decide where each result is stored: over the state it updates, in a reused buffer, or afresh."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """What the generated loops need from Numba: raw pointers, stack memory, BLAS and a quick way in."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from types import FunctionType

@@ -1,7 +1,5 @@
 """Reading NumPy's arguments, which come in many forms."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any, Literal
 

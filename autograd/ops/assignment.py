@@ -1,7 +1,5 @@
 """Writing to a Tensor: `t[i] = v`, `t += v` and `out=`. Each is recorded as a new value for `t`."""
 
-from __future__ import annotations
-
 import copy
 import operator
 
@@ -153,7 +151,7 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
 def _filled_like(a: Tensor, dtype: DType, order: Array, shape: Sizes, device: Array) -> Tensor:
     value = np.zeros_like(a.storage.read(keep=False), dtype, order, shape=shape, device=device)
     check_dtype(value.dtype)
-    return wrap(value, kind=type(a) if a.stands_in else Tensor)
+    return wrap(value, kind=type(a) if a._stands_in else Tensor)
 
 
 @implements(np.zeros_like, np.empty_like)

@@ -1,7 +1,5 @@
 """Functions that pick each element from one of their arguments. What they leave out gets no gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Functions that no gradient flows through. They return plain NumPy values."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`primitive`: a new op from a function and its rules, guarded so that a slip can't corrupt a graph."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -18,7 +16,7 @@ from autograd.tensor import Primitive, Rule, Tensor, wrap
 
 
 def primitive(
-    forward: Function, *rules: Rule | None, elementwise: bool | None = None, name: str | None = None, outputs: int = 1
+    forward: Function, *rules: Rule, elementwise: bool | None = None, name: str | None = None, outputs: int = 1
 ) -> Function:
     """Make `forward`, a function of ndarrays, differentiable.
 
@@ -77,7 +75,7 @@ def _scratch(value: object) -> object:
     return wrap(value.storage.read(), value.node) if isinstance(value, Tensor) else read_only(value)
 
 
-def _guard(rule: Rule, name: str, position: int) -> Rule:
+def _guard(rule: Function, name: str, position: int) -> Rule:
     @functools.wraps(rule)
     def guarded_rule(g: Array, out: Array, *args: object, **kwargs: object) -> Array:
         try:

@@ -4,8 +4,6 @@ The vectors of a repeated eigenvalue or singular value are an arbitrary choice, 
 The rules leave them out, and `_arbitrary` turns the gradient into NaN if the result does use one.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`einsum`, as a series of contractions of two arrays, each of them one matrix product."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -147,7 +145,7 @@ def _from_sublists(operands: tuple) -> tuple:
 
 @implements(np.einsum)
 def einsum(
-    *operands: object,
+    *operands: Array,
     out: None = None,
     optimize: object = False,
     dtype: DType = None,

@@ -1,13 +1,12 @@
 """Functions applied to each element. The engine undoes broadcasting, so a rule is only calculus."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Unpack
 
 import numpy as np
 
+from autograd.engine.cache import values_of
 from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.inputs import as_tensor, check_dtype
 from autograd.engine.traits import Traits
@@ -134,7 +133,7 @@ def square(x: Array) -> Array:
         and np.count_nonzero(x == 0)
     ):
         # A slope of 0 at the kink would hide the curvature of norm(x) ** 2. This adds it, and nothing else.
-        operand = as_tensor(x.node.values()[1][0], x.node.parents[0])
+        operand = as_tensor(values_of(x.node)[1][0], x.node.parents[0])
         if (smooth := SMOOTH_SQUARES[x.node.op](operand, **x.node.kwargs)) is not None:
             return result + np.where(x == 0, smooth, 0)
     return result

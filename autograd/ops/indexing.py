@@ -1,7 +1,5 @@
 """Reading part of an array, and the ops that its gradient needs: scatter, add_at and assign."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterator, Sequence

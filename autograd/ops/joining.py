@@ -1,7 +1,5 @@
 """Joining arrays, and splitting them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

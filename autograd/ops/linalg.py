@@ -1,7 +1,5 @@
 """Inverses, linear systems and determinants, of one matrix or of a stack."""
 
-from __future__ import annotations
-
 import functools
 import operator
 

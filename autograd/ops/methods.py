@@ -1,7 +1,5 @@
 """The methods of ufuncs, such as `np.add.outer` and `np.multiply.reduce`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

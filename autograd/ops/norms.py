@@ -1,7 +1,5 @@
 """Vector and matrix norms. Each has slope 0 at 0."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -25,7 +23,7 @@ def _magnitude(x: np.ndarray, axis: Axis, smallest: bool = False) -> np.ndarray:
 magnitude = Primitive(_magnitude)
 
 
-def _p_norm(x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
+def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
     if p != 2:
         return np.add.reduce(np.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
     if axis is None and not keepdims:

@@ -1,7 +1,5 @@
 """Differences, integrals, convolutions, polynomials and grids."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

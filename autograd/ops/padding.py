@@ -1,7 +1,5 @@
 """`pad`, one axis at a time, so that a corner is the padding of the padding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Matrix and tensor products."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Ops that pick, repeat or place elements without changing them."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view

@@ -1,9 +1,8 @@
 """Ops that combine the elements along some axes into one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ def _count(size: int, reduced: int) -> int:
     return size // max(reduced, 1)
 
 
-def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
+def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
     wide = x if x.dtype.char in "fdg" else x.astype(np.float32 if x.dtype == np.float16 else np.float64)
     total = np.add.reduce(wide, axis, keepdims=keepdims)
     result = total / _count(x.size, total.size)

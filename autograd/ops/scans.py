@@ -4,8 +4,6 @@ A product divided by a factor is the quick way to that factor's gradient. It fai
 its own derivatives, so it is only a short cut for plain arrays.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

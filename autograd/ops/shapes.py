@@ -3,8 +3,6 @@
 Compositions use `shaped`, `permuted` and `part` instead, which skip the cost of tying a view to its base.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 

@@ -1,7 +1,5 @@
 """Ops that order elements. Equal elements share the gradient of the places that they could fill."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from autograd.engine.dispatch import implements

@@ -1,7 +1,5 @@
 """Elementwise functions whose textbook derivatives break down somewhere, and SciPy's special functions."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Spreads, weighted means, and sums that skip NaN."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +21,7 @@ def _centred(x: Array, axis: Axis) -> Array:
     return x - total / (x.size // max(total.size, 1))
 
 
-def _variance(x: Array, axis: Axis, keepdims: bool, freedom: float) -> Array:
+def _variance(x: Array, axis: Axis, keepdims: Any, freedom: float) -> Array:
     return np.add.reduce(np.square(_centred(x, axis)), axis, keepdims=keepdims) / freedom
 
 
@@ -78,7 +76,7 @@ FUNCTIONS[np.std] = _dispersion(root=True)
 
 
 @implements(np.nansum)
-def nansum(a: Array, *args: object, **options: object) -> Array:
+def nansum(a: Array, *args: Any, **options: Any) -> Array:
     return np.sum(np.where(np.isnan(a), a.dtype.type(0), a), *args, **options)
 
 

@@ -1,7 +1,5 @@
 """Writing an op down as a Python expression. Generated code and the formulas of `explain` both come from here."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

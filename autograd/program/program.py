@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Instruction:
         given = [x.dtype if isinstance(x, Var) else np.dtype(bool) if type(x) is bool else type(x) for x in self.args]
         if not all(isinstance(x, np.dtype) or x in (int, float) for x in given):
             return (np.dtype(object),) * len(given)
-        return self.op.forward.resolve_dtypes((*given, None))[:-1]
+        return cast(np.ufunc, self.op.forward).resolve_dtypes((*given, None))[:-1]
 
     @property
     def reads(self) -> list[Var]:

@@ -3,8 +3,6 @@
 Constants need no folding here, because the tracer never notes an op whose inputs are all constant.
 """
 
-from __future__ import annotations
-
 import operator
 
 import numpy as np

@@ -28,19 +28,19 @@ class TracedArray(Tensor):
     """Where eager code would have an ndarray or a NumPy scalar."""
 
     __slots__ = ()
-    stands_in = True
+    _stands_in = True
 
 
 class TracedNumber(Tensor):
     """Where eager code would have a Python number, as from `.item()`."""
 
     __slots__ = ()
-    stands_in = True
+    _stands_in = True
 
 
 def result_kind(op: Primitive, args: Sequence[object]) -> type[Tensor]:
     """What eager code would get from this call."""
-    if op.rules and any(isinstance(x, Tensor) and not x.stands_in for x in args):
+    if op.rules and any(isinstance(x, Tensor) and not x._stands_in for x in args):
         return Tensor
     are_numbers = all(type(x) in (TracedNumber, bool, int, float) for x in args)
     return TracedNumber if are_numbers and op.like in _OPERATORS else TracedArray
@@ -114,7 +114,7 @@ class TracedValues(Cache):
         super().__init__((), False, None)
         self.tracer, self.out, self.operands = tracer, out, operands
 
-    def recall(self, node: Node) -> Values:
+    def recall(self, node: Node, keep: bool) -> Values:
         return self.result(node), [self._lifted(x) for x in self.operands]
 
     def result(self, node: Node) -> Array:

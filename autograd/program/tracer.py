@@ -15,11 +15,12 @@ from typing import NoReturn
 
 import numpy as np
 
-from autograd.backward import Gradients, Parts, Step
+from autograd.backward import Gradients, Parts, Step, Wanted
 from autograd.engine import frames, inputs
 from autograd.engine.bundles import nodes_of, pick
+from autograd.engine.cache import values_of
 from autograd.engine.errors import JitError
-from autograd.engine.interpreters import Nested, Wanted
+from autograd.engine.interpreters import Nested
 from autograd.engine.modes import run_with
 from autograd.engine.storage import Storage
 from autograd.engine.trees import leaves
@@ -101,7 +102,7 @@ class Tracer(Nested):
                 var = Var(value, "state", tensor.name or "")
                 self.program.state[var] = tensor
                 self.twins[tensor] = wrap(
-                    self.bind(value, var), tensor.node, TracedArray if tensor.stands_in else Tensor
+                    self.bind(value, var), tensor.node, TracedArray if tensor._stands_in else Tensor
                 )
                 self.twins[tensor]._storage = Shadow(self, value, original=tensor)
         return self.twins[tensor]
@@ -153,7 +154,7 @@ class Tracer(Nested):
         if not varies and not op.rules:
             return result
         kind, nodes = result_kind(op, args), nodes_of(result)
-        held = [node.values() for node in nodes]
+        held = [values_of(node) for node in nodes]
         if varies and op.inline and self.inline:
             inner = run_with(recording, False, op.forward, *[self._inline_operand(x, op) for x in args], **kwargs)
             result = self._as_result(result, inner, kind, op.name)
@@ -164,8 +165,8 @@ class Tracer(Nested):
         elif not nodes and isinstance(result, Tensor):
             result = wrap(result._storage.read(), kind=kind)
         outputs = [_values_in(result), *(_values_in(x) for x in leaves(result) if len(nodes) > 1 and x.node)]
-        for node, (_, operands), out in zip(nodes, held, outputs, strict=False):
-            node.cache = TracedValues(self, out, operands)
+        for node, (_, read), out in zip(nodes, held, outputs, strict=False):
+            node.cache = TracedValues(self, out, read)
         if nodes:
             nodes[0].notes["operands"] = {parent: self.var(values[i]) for i, parent in nodes[0].parents.items()}
         return result

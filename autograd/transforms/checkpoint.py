@@ -1,7 +1,5 @@
 """`checkpoint`: trade time for memory by keeping a function's ops but not their results."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
@@ -13,7 +11,8 @@ from autograd.engine.interpreters import Nested
 from autograd.graph import Array, Options, clock
 from autograd.tensor import Primitive
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
@@ -33,7 +32,7 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
 class Checkpoint(Block):
     """Gives the ops a box in pictures."""
 
-    def forward(self, call: Callable[[], R]) -> R:
+    def forward(self, call: Callable[[], Array]) -> Array:
         forgetter = Forgetter()
         result = forgetter.run(call)
         for each in forgetter.caches:  # a derivative taken inside will have filled them again

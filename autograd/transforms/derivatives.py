@@ -1,7 +1,5 @@
 """Derivatives of functions. All of them are the one backward sweep, run on a function's own graph."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

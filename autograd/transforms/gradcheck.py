@@ -1,7 +1,5 @@
 """`gradcheck`: compare the engine's gradients with central differences."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -64,7 +62,7 @@ def gradcheck(f: Function, *arrays: Array, rtol: float = 1e-5, atol: float = 0.0
             for element in np.ndindex(point.shape):
                 ours = np.array([row[k][element] for row in rows]) / SEED
                 along = functools.partial(moved, k, element)
-                numeric, agree = _compare(ours, along, point[element], precision * abs(centre), rtol, atol)
+                numeric, agree = _compare(ours, along, point.item(element), precision * abs(centre), rtol, atol)
                 for i in np.flatnonzero(~(agree & np.isfinite(centre))):
                     raise AssertionError(
                         f"argument {k}, element {element}{_output_name(again, int(i))}: the rules give {ours[i]:.10g}, "

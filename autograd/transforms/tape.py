@@ -1,17 +1,16 @@
 """`Tape`: one recorded run of a function, which every derivative in `derivatives` is pulled from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from autograd.backward import Gradients, Parts, Step, on_arrays
+from autograd.backward import Gradients, Parts, Step, on_kept_arrays
+from autograd.engine.cache import values_of
 from autograd.engine.dispatch import Function
 from autograd.engine.inputs import as_tensor
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.modes import run_with
-from autograd.engine.storage import own_gradient
+from autograd.engine.ownership import claim
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
 from autograd.graph import Array, Node, ancestors, clock, recording
 from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
@@ -45,7 +44,7 @@ def _as_output(y: object) -> Tensor:
 
 def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """As `on_tensors`, where only the gradient itself will be differentiated."""
-    out, args = node.values()
+    out, args = values_of(node)
     return node.op.pull(as_tensor(g), out, args, node.kwargs, positions)
 
 
@@ -77,7 +76,7 @@ class Tape:
         found = set(self.nodes)
         for node in sorted(graph, key=lambda node: node.time):
             if is_gone(node) and node.time > self.since:
-                node.values()  # raises, and says why
+                values_of(node)  # raises, and says why
             if not found.isdisjoint(node.parents.values()):
                 found.add(node)
         return found
@@ -99,11 +98,11 @@ class Tape:
         # an unused element may do no harm until the next derivative.
         varies = self.is_open or any(isinstance(g, Tensor) and g.requires_grad for g in seeds.values())
         is_recorded = varies and bool(recording.get())
-        step: Step = (on_tensors if self.is_open else _on_constants) if is_recorded else on_arrays
+        step: Step = (on_tensors if self.is_open else _on_constants) if is_recorded else on_kept_arrays
         if not is_recorded:
             seeds = {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()}
         found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_recorded)
-        return [own_gradient(found, node) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
+        return [claim(found, node) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
 
     def release(self, x: Array) -> Array:
         """A result as the caller gets it: an ndarray, unless a gradient still has to flow through it."""

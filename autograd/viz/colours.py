@@ -1,7 +1,5 @@
 """The colour of a gradient's size. Lightness falls steadily, so the scale reads without colour vision too."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """`explain`, and the `BackwardPass` that it returns."""
 
-from __future__ import annotations
-
 import html
 import os
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The messages of `debug`: the op, the user's line, the element, its inputs and the usual cure."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

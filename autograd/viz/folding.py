@@ -1,7 +1,5 @@
 """Making a large graph small enough to read: first each module becomes one card, then the middle does."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from autograd.viz.names import Box

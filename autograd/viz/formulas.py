@@ -1,7 +1,5 @@
 """Formulas, found by tracing the real rule and writing down each op that it calls."""
 
-from __future__ import annotations
-
 import operator
 import re
 import string

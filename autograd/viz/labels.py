@@ -1,7 +1,5 @@
 """What is written on cards, arrows and the legend, as Graphviz's tables. All text goes through `text`."""
 
-from __future__ import annotations
-
 import html
 import math
 import textwrap

@@ -1,7 +1,5 @@
 """What to call things: the user's variables, the paths of modules, and short names for the rest."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Arrays as text: the numbers when they are few, a summary when they are many."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The step-through page: the picture, the steps as JSON, and the script that plays them, in one file."""
 
-from __future__ import annotations
-
 import html
 import json
 import math

@@ -1,7 +1,5 @@
 """The Graphviz picture: where the cards and arrows go, and who draws them."""
 
-from __future__ import annotations
-
 import shutil
 from collections import Counter
 from typing import Any

@@ -1,7 +1,5 @@
 """The steps as a table for a terminal."""
 
-from __future__ import annotations
-
 import unicodedata
 
 from autograd.graph import Array

@@ -1,7 +1,5 @@
 """What the loss curves of a `History` show to be wrong with the training."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

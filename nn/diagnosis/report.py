@@ -1,7 +1,5 @@
 """`diagnose`: say in plain words why a network won't learn."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """What one pass shows to be wrong with a network."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Activation functions. They take Tensors, or plain arrays."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -116,7 +114,7 @@ softmax_op = Primitive(
     cure=_EMPTY_ROW,
     inline=True,
 )
-_log_softmax = Primitive(
+log_softmax_op = Primitive(
     _normalised_log,
     lambda g, out, x, axis: g - np.exp(out) * sums(g, axis),
     name="log_softmax",
@@ -147,7 +145,7 @@ def softmax(x: Array, axis: int = -1) -> Tensor:
 
 
 def log_softmax(x: Array, axis: int = -1) -> Tensor:
-    return _log_softmax(floats(x), axis=axis)
+    return log_softmax_op(floats(x), axis=axis)
 
 
 def logsumexp(x: Array, axis: Axes = -1, keepdims: bool = False) -> Tensor:

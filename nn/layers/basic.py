@@ -44,7 +44,7 @@ def initial_weights(
 
 def as_input(x: Array, weight: Tensor) -> Array:
     """A layer's input as an array or a Tensor. Integers, such as pixels, take the weights' dtype."""
-    if not isinstance(x, (np.ndarray, Tensor)):
+    if not isinstance(x, (Tensor, np.ndarray)):
         return Tensor(x, dtype=weight.dtype)
     return x if x.dtype.kind in "fc" else x.astype(weight.dtype)
 
@@ -85,19 +85,25 @@ class Linear(Module):
 
     def forward(self, x: Array) -> Tensor:
         x = as_input(x, self.weight)
-        shape, (fan_in, fan_out) = x.shape, self.weight.shape
-        if not shape or shape[-1] != fan_in:
+        try:
+            if self.bias is None:
+                return x @ self.weight
+            if x.ndim == 2:
+                return dense_op(x, self.weight, self.bias)
+            rows = x.reshape(-1, x.shape[-1])
+            return dense_op(rows, self.weight, self.bias).reshape(*x.shape[:-1], self.weight.shape[1])
+        except (ValueError, IndexError):
+            self._check_shape(x.shape)
+            raise
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        fan_in, fan_out = self.weight.shape
+        if shape[-1:] != (fan_in,):
             fix = f"Give one sample a row, as with x.reshape(-1, {fan_in}), or change the layer's fan_in."
             if len(shape) == 2:
                 fix = f"With one sample a row, fan_in must be {shape[1]}, the width of what comes before."
-            raise ValueError(
-                f"Linear({fan_in}, {fan_out}) needs an input of shape (rows, {fan_in}), not {shape}. {fix}"
-            )
-        if self.bias is None:
-            return x @ self.weight
-        if len(shape) == 2:
-            return dense_op(x, self.weight, self.bias)
-        return dense_op(x.reshape(-1, fan_in), self.weight, self.bias).reshape(*shape[:-1], fan_out)
+            message = f"Linear({fan_in}, {fan_out}) needs an input of shape (rows, {fan_in}), not {shape}. {fix}"
+            raise ValueError(message) from None
 
 
 class Embedding(Module):

@@ -1,7 +1,5 @@
 """The standard normal distribution function, which GELU needs and NumPy lacks."""
 
-from __future__ import annotations
-
 import functools
 import math
 
@@ -22,7 +20,7 @@ def _taylor_table(dtype: np.dtype) -> np.ndarray:
     """Row k holds each knot's coefficient of offset ** k, with the offset counted in knots."""
     x = np.arange(LOWEST * KNOTS_PER_UNIT, HIGHEST * KNOTS_PER_UNIT + 1) / KNOTS_PER_UNIT
     rows = [np.array([math.erfc(z) / 2 for z in (-x / math.sqrt(2)).tolist()])]
-    before, derivative = 0, density(x)
+    before, derivative = 0 * x, density(x)
     for k in range(1, 3 if dtype.itemsize <= 4 else 7):
         rows.append(derivative / (math.factorial(k) * KNOTS_PER_UNIT**k))
         before, derivative = derivative, -x * derivative - (k - 1) * before  # Hermite's recurrence

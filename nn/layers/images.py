@@ -4,8 +4,6 @@ Images are `(N, C, H, W)` to the user, but these layers lay them out in memory a
 With the batch last, every shifted window is made of long runs, which NumPy copies and adds quickly.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 

@@ -1,7 +1,5 @@
 """Layers that give their input zero mean and unit variance, then a learned scale and shift."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """`save` and `load`: a model and its optimiser in one safetensors file. docs/training.md gives the format."""
 
-from __future__ import annotations
-
 import copy
 import os
 import warnings

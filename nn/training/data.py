@@ -1,7 +1,5 @@
 """Turning what users hand to `fit` into arrays, and refusing bad rows before any training."""
 
-from __future__ import annotations
-
 import bisect
 import contextlib
 import numbers

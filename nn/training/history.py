@@ -1,7 +1,5 @@
 """`History`, the record that `fit` returns."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,13 +1,11 @@
 """Losses. Each takes `(prediction, target)`, returns the mean, and never broadcasts."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np
 
 from autograd import Primitive, Tensor
-from nn.layers.activations import Array, counting, floats, log_softmax, sigmoid
+from nn.layers.activations import Array, counting, floats, log_softmax, log_softmax_op, sigmoid
 
 _ORDER = "The arguments look swapped: the order is (prediction, target)."
 
@@ -125,8 +123,8 @@ def binary_cross_entropy_with_logits(prediction: Array, target: Array) -> Tensor
 
 # The rule for the logits already includes the step through log_softmax, so `log_p` has none.
 _cross_entropy = Primitive(
-    lambda logits, log_p, one_hot: np.add.reduce(np.where(one_hot, log_p, 0), None) / -_rows(logits),
-    lambda g, out, logits, log_p, one_hot: (np.exp(log_p) - one_hot) * (g / _rows(logits)),
+    lambda logits, log_p, one_hot: np.add.reduce(np.where(one_hot, log_p, 0), None) / -_rows(log_p),
+    lambda g, out, logits, log_p, one_hot: (np.exp(log_p) - one_hot) * (g / _rows(log_p)),
     None,
     None,
     name="cross_entropy",
@@ -160,7 +158,7 @@ def cross_entropy(prediction: Array, target: Array) -> Tensor:
     if np.count_nonzero(one_hot) != labels.size:
         message = f"cross_entropy: labels must be whole numbers from 0 to {shape[-1] - 1}, but {{}}. "
         raise _refuse_first(~one_hot.any(-1), labels, message + "Count classes from 0, and give each an output.")
-    return _cross_entropy(logits, log_softmax(logits), one_hot)
+    return _cross_entropy(logits, log_softmax_op(logits, axis=-1), one_hot)
 
 
 def _soft_cross_entropy(logits: Array, target: Array) -> Array:

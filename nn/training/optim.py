@@ -1,7 +1,5 @@
 """Optimisers. Their state lives in Tensors, so the same code serves eager steps and compiled ones."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Mapping
@@ -93,14 +91,14 @@ class SGD(Optimizer):
 
     def step(self) -> None:
         lr = self._lr.data
-        for p, velocity in zip(self.params, self.velocity, strict=True):
+        for i, p in enumerate(self.params):
             g = p.grad
             if g is None:
                 continue
             if self.weight_decay:
                 g = g + self.weight_decay * p.numpy()
             if self.momentum:
-                v = velocity.data
+                v = self.velocity[i].data
                 v *= self.momentum
                 v += g
                 g = v
@@ -157,7 +155,7 @@ class Adam(Optimizer):
         v *= beta2
         v += g * g
         m_correction = (1 - beta1) / (1 - beta1**t)
-        v_correction = np.sqrt((1 - beta2) / (1 - beta2**t))
+        v_correction = ((1 - beta2) / (1 - beta2**t)) ** 0.5
         lr, eps = self._lr.data[()] * m_correction / v_correction, self.eps / v_correction
         return m / (np.sqrt(v) + eps.astype(g.dtype)), lr.astype(g.dtype)
 

@@ -1,7 +1,5 @@
 """Taking training back a few steps, without paying for a copy of the weights at each one."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 

@@ -316,3 +316,17 @@ def test_bad_arguments():
     y[2500] = 7
     with pytest.raises(ValueError, match="row 2500"):
         codes(nn.Linear(1, 2), np.ones((3000, 1)), y, nn.cross_entropy)
+
+
+def test_slicing_hides_no_missing_activation():
+    model = nn.Sequential(nn.Linear(2, 16, rng=0), lambda h: h[:, :8], nn.Linear(8, 1, rng=1))
+    assert [found.code for found in nn.diagnose(model, XOR_INPUTS, XOR_TARGETS, loss=nn.mse_loss)] == [
+        "no-nonlinearity"
+    ]
+
+
+def test_an_embedding_counts_as_a_layer():
+    layers = [layer for seed in range(12) for layer in (nn.Linear(8, 8, rng=seed), nn.Sigmoid())]
+    model, tokens = nn.Sequential(nn.Embedding(8, 8, rng=0), *layers), np.arange(8)
+    (found,) = nn.diagnose(model, tokens, tokens, loss=nn.cross_entropy)
+    assert (found.code, found.layer) == ("vanishing-gradients", "0.weight")

@@ -1,5 +1,6 @@
 """Every snippet, example and notebook runs, and every link leads somewhere."""
 
+import inspect
 import re
 import runpy
 import subprocess
@@ -10,6 +11,8 @@ import nbclient
 import nbformat
 import pytest
 
+from autograd.backward import sweep
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -18,12 +21,30 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def quoted_outputs(page):
+    """What a page says is printed: a comment after `print(...)`, up to any remark, and a text block after code."""
+    text = page.read_text(encoding="utf-8")
+    for code, block in re.findall(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", text, re.DOTALL | re.MULTILINE):
+        comments = re.findall(r"^ *print\(.*\)  # (.*)", code, re.MULTILINE)
+        yield from (re.split(r" \.\.\.$|; ", comment)[0] for comment in comments)
+        yield from (line for line in block.splitlines() if 'File "' not in line)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
-def test_the_snippets_of_a_page_run_in_order(page, tmp_path):
+def test_the_snippets_of_a_page_run_in_order_and_print_what_it_says(page, tmp_path):
     script = tmp_path / "snippets.py"
     script.write_text("\n".join(snippets(page)), encoding="utf-8")
-    run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run([sys.executable, "-X", "utf8", script], cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert run.returncode == 0, run.stderr
+    printed = f" {' '.join(run.stdout.split())} "
+    for quote in quoted_outputs(page):
+        quote = f" {' '.join(quote.split())} ".replace("  ", " ")
+        assert quote in printed
+        printed = printed[printed.index(quote) + len(quote) - 1 :]
+
+
+def test_the_engine_page_prints_the_real_sweep():
+    assert inspect.getsource(sweep) in (ROOT / "docs" / "engine.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -165,7 +165,9 @@ def test_dropout_and_running_statistics_follow_eager_through_both_modes(compiled
 
 def test_convolution_and_embedding_compile(compiled):
     rng = np.random.default_rng(0)
-    images = nn.Sequential(nn.Conv2d(1, 2, 3, padding=1, rng=0), nn.GELU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 1, rng=0))
+    images = nn.Sequential(
+        nn.Conv2d(1, 2, 3, padding=1, rng=0), nn.GELU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 1, rng=0)
+    )
     Twins(compiled, images).check(rng.normal(size=(4, 1, 4, 4)))
     tokens = nn.Sequential(nn.Embedding(5, 3, rng=0), nn.LayerNorm(3), nn.Flatten(), nn.Linear(6, 1, rng=0))
     twins = Twins(compiled, tokens, lambda p: nn.SGD(p, 0.05))

@@ -1,4 +1,5 @@
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -150,3 +151,12 @@ def test_swapped_arguments_and_a_missing_file_are_named(tmp_path):
         nn.save(start()[0], tmp_path / "run")
     with pytest.raises(FileNotFoundError, match="absent"):
         nn.load(tmp_path / "absent", start()[0])
+
+
+def test_a_pickle_from_the_first_release_opens_and_trains_on():
+    saved = pickle.loads((VERSION_1.parent / "objects_0.1.pickle").read_bytes())
+    options = {"loss": saved["criterion"], "optimizer": saved["optimizer"], "epochs": 3, "progress": False}
+    losses = nn.fit(saved["model"], saved["X"], saved["y"], **options).loss
+    assert losses == pytest.approx([0.6555598353510299, 0.6459637962866988, 0.6580956999217058])  # as it did then
+    assert (len(saved["history"].loss), saved["named"].name, saved["findings"][0].code) == (3, "c", "a")
+    assert float(saved["loss"]) > 0 and saved["compiled"](np.zeros(1)) == 1
