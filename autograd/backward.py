@@ -16,13 +16,13 @@ Step = Callable[[Node, Array, Iterable[int]], Parts]  # (a node, its gradient, t
 Wanted = Callable[[Node], object]  # true of the nodes whose gradients the caller needs
 
 
-def on_arrays(node: Node, g: Array, positions: Iterable[int], keep: bool = False) -> Parts:
-    """The ordinary step: run the op's rules on the arrays that it saw. Large ones are then freed, unless kept."""
-    out, args = node.cache.recall(node, keep) if node.cache else (node.out, node.args)
+def on_arrays(node: Node, g: Array, positions: Iterable[int], retain: bool = False) -> Parts:
+    """The ordinary step: run the op's rules on the arrays that it saw. Large ones are then freed, unless retained."""
+    out, args = node.cache.recall(node, retain) if node.cache else (node.out, node.args)
     return node.op.pull(g, out, args, node.kwargs, positions)
 
 
-on_kept_arrays = partial(on_arrays, keep=True)  # for a graph that will be swept again
+on_retained_arrays = partial(on_arrays, retain=True)  # for a graph that will be swept again
 
 
 def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Array]]:
@@ -39,10 +39,10 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
         yield node, g
         if not node.op.rules:  # a leaf: there is nothing behind it
             continue
-        for i, part in step(node, whole(g), node.parents):
-            parent, part = node.parents[i], unbroadcast(part, node.args[i], node)
+        for i, part in step(node, whole(g), node.parents):  # x[i] sends back just that row; whole() adds the zeros
+            parent, part = node.parents[i], unbroadcast(part, node.args[i], node)  # sum over what NumPy stretched
             if parent in totals:
-                add_into(totals, parent, part)  # it was used twice, so the gradients add up
+                add_into(totals, parent, part)  # totals[parent] += part, since it was used twice
             else:
                 totals[parent] = part
                 heappush(waiting, newest_first(parent))
@@ -59,7 +59,7 @@ def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False
     for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):
         swept.append(node)
         if wanted(node):
-            found[node] = whole(g)  # indexing sends back only the part that it read; this fills in the zeros
+            found[node] = whole(g)
     # An element that np.where left out should send back 0, but 0 * inf is NaN. If that may have
     # happened, sweep again, more slowly, keeping track of which elements were used.
     if not masked and masks.would_help(seeds, swept, found):

@@ -19,7 +19,7 @@ clock = itertools.count()  # next(clock) is a number larger than any that it gav
 
 # A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
 recording: ContextVar[object] = ContextVar("recording", default=True)  # false inside no_grad()
-scope: ContextVar[Scope] = ContextVar("scope", default=None)  # the layers that are running, for pictures
+scope: ContextVar[Scope] = ContextVar("scope", default=None)  # the layers now running; explain() draws a box round each
 
 
 class Node:
@@ -36,7 +36,7 @@ class Node:
         self.parents = parents  # position -> node, for each argument that needs a gradient
         self.time = next(clock)  # so a node is always newer than its parents
         self.tensor: Callable[[], Tensor | None] = nobody  # call it to get the Tensor whose .grad this node fills
-        self.cache: Cache | None = None  # set if large arrays in `out` and `args` were swapped for blanks
+        self.cache: Cache | None = None  # set if `out` or `args` has a mere shape in place of a large array
         self.scope = scope.get()
         self.notes: Options = {}  # for features to write on, such as the name that a picture shows
 
@@ -46,7 +46,7 @@ def nobody() -> None:
 
 
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
-    """The roots and all that they were made from, not looking behind nodes older than `since`."""
+    """The roots and all that they were made from, back to the time `since`. `grad` and `explain` use this."""
     found = set(roots)
     stack = list(found)
     while stack:

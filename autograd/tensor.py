@@ -9,7 +9,7 @@ from weakref import ref
 
 from numpy.typing import DTypeLike
 
-from autograd.backward import Gradients, Parts, Step, Wanted, gradients, on_arrays, on_kept_arrays
+from autograd.backward import Gradients, Parts, Step, Wanted, gradients, on_arrays, on_retained_arrays
 from autograd.engine import cache, errors, inputs, lifetimes
 from autograd.engine.members import Members
 from autograd.engine.storage import Storage, accumulate
@@ -43,9 +43,12 @@ class Tensor(Members):
         self.name = name
 
     def backward(self, gradient: object = None, *, retain_graph: bool = False) -> None:
-        """Add the gradient of this Tensor to the `.grad` of every Tensor that it was made from."""
+        """Add the gradient of this Tensor to the `.grad` of every Tensor that it was made from.
+
+        The graph then lasts until the next backward pass, or with `retain_graph` for as long as you hold it.
+        """
         root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
-        step = on_kept_arrays if retain_graph else on_arrays
+        step = on_retained_arrays if retain_graph else on_arrays
         found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
         accumulate(
             found, interpreter.get().storage_of
@@ -69,7 +72,7 @@ class Tensor(Members):
     @property
     def data(self) -> Array:
         """The numbers, as a writable ndarray. Writes are not recorded, and change no existing graph."""
-        return self.storage.lend()
+        return inputs.lend_data(self)
 
     @data.setter
     def data(self, data: object) -> None:
@@ -81,7 +84,7 @@ class Tensor(Members):
 
 
 def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:
-    """A Tensor around a value that nobody will write to. It skips the copy and the checks of `Tensor(...)`."""
+    """A Tensor, or a subclass `kind`, around a value that nobody will write to. So it needs no copy."""
     tensor = object.__new__(kind)
     tensor._storage, tensor.node = Storage(value), node
     if node and node.tensor is nobody:
@@ -92,7 +95,7 @@ def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) ->
 def attach(tensor: Tensor, node: Node | None) -> None:
     """Give `tensor` a new history, as `t[i] = v` does. Its old node no longer fills its `.grad`."""
     if tensor.node and tensor.node.tensor() is tensor:
-        tensor.node.tensor = nobody
+        tensor.node.tensor = lambda: None
     tensor.node = node
     if node:
         node.tensor = ref(tensor)
@@ -117,7 +120,7 @@ class Primitive(Described):
     def __init__(self, forward: Callable[..., Array], *rules: Rule, **traits: Unpack[Traits]) -> None:
         self.forward: Callable[..., Array] = forward
         self.rules: Sequence[Any] = rules
-        self.wrap: Callable[..., Array] = wrap  # how an output becomes a Tensor
+        self.wrap: Callable[..., Array] = wrap  # an op with several outputs replaces this, to make a Tensor of each
         self.describe(forward, **traits)  # its name, and facts such as "it is elementwise"
 
     def __call__(self, *args: object, **kwargs: object) -> Array:
@@ -126,7 +129,7 @@ class Primitive(Described):
     def pull(self, g: Array, out: Array, args: Sequence[Array], kwargs: Options, positions: Iterable[int]) -> Parts:
         """The chain rule for one call of this op: what `g` sends back to the arguments at `positions`."""
         given = g, out, *args
-        together = self.rules[0](*given, **kwargs) if self.joint else None  # np.concatenate has one rule for all
+        together = self.rules[0](*given, **kwargs) if self.joint else None  # `joint`: one rule for all arguments
         for i in positions:
             if together is not None:
                 yield i, together[i]
@@ -151,12 +154,12 @@ class Interpreter:
     def apply(self, op: Primitive, args: Sequence[object], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
         records = op.rules and recording.get()
-        keep = records or op.moves  # a node or a view will hold on to the numbers
+        will_hold = records or op.moves  # a node holds on to the numbers, and so may an op such as reshape
         values: list[Array] = [*args]
         parents, others, size = {}, [], 0
         for i, arg in enumerate(args):
             if isinstance(arg, Tensor):
-                values[i] = arg._storage.read(keep)
+                values[i] = arg._storage.read(will_hold)
                 size += values[i].size
                 if records and arg.node:
                     parents[i] = arg.node
@@ -178,7 +181,7 @@ class Interpreter:
         if not parents or out.dtype.kind not in "fc":  # integers and booleans have no gradient
             return op.wrap(out)
         node = Node(op, values, kwargs, out, parents)
-        if size + out.size > op.small:
+        if size + out.size > op.small:  # usually 16,384 elements
             cache.trim(node, args)  # forget the large arrays that no rule will read
         return op.wrap(out, node)
 
@@ -186,7 +189,7 @@ class Interpreter:
         return gradients(seeds, step, wanted, masked)
 
     def storage_of(self, tensor: Tensor) -> Storage:
-        return tensor._storage
+        return tensor._storage  # jit gives a private copy instead
 
 
 ORDINARY = Interpreter()
@@ -194,7 +197,7 @@ interpreter = ContextVar("interpreter", default=ORDINARY)  # the one in charge
 
 
 def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
-    """As `on_arrays`, but the rules run on Tensors. So they are recorded too, and the gradient has a gradient."""
+    """The step for grad(grad(f)). The rules run on Tensors, so they are recorded, and the gradient has a gradient."""
     out, args = cache.values_of(node)
     tensors = [inputs.as_tensor(arg, node.parents.get(i)) for i, arg in enumerate(args)]
     return node.op.pull(inputs.as_tensor(g), inputs.as_tensor(out, node, node.op.wrap), tensors, node.kwargs, positions)

@@ -2,6 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+import autograd
+
+if not hasattr(autograd, "__glassgrad__"):
+    raise ImportError(
+        "`import autograd` found HIPS Autograd, which has the same import name as glassgrad, so the two can't share an "
+        "environment. Run `pip uninstall autograd`, and then install glassgrad again."
+    )
+
 from nn import pickles as pickles
 from nn.diagnosis.report import Diagnosis, Finding, diagnose
 from nn.layers.activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, softplus

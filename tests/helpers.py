@@ -56,6 +56,7 @@ def interrupted_everywhere(work):
                 raise KeyboardInterrupt
 
         try:
+            gc.disable()  # or the interrupt could land in a callback of the collector
             sys.setprofile(profile)
             work()
             sys.setprofile(None)
@@ -64,3 +65,4 @@ def interrupted_everywhere(work):
             yield  # while the traceback is still alive, as it is in a notebook
         finally:
             sys.setprofile(None)
+            gc.enable()

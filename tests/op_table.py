@@ -196,7 +196,7 @@ def updated(f, x, y):
 
 def layer(kind, x, *parameters, args):
     """A layer, with the operands after the first as its weight and its bias."""
-    module = kind(*args)
+    module = kind(*args, rng=0) if kind in (nn.Linear, nn.Conv2d) else kind(*args)
     for name, value in zip(("weight", "bias"), parameters, strict=False):
         setattr(module, name, value if isinstance(value, Tensor) else Tensor(value))
     return module(x)
@@ -406,6 +406,8 @@ row("can_cast", "+", given(np.float32))
 row("lexsort linalg.matrix_rank", "AB")
 row("einsum_path", "AB,BC", lambda f, x, y: f("ij,jk", x, y)[0][1:])
 
+row("divmod", "*,*", domain=(0.3, 3))
+
 # The primitives of nn. NumPy has no such functions, so here it is the derivatives that are checked.
 NN = {"of": nn, "raw": False, **REAL}
 row("sigmoid relu leaky_relu gelu softplus", "+", **NN)
@@ -415,4 +417,5 @@ row("cross_entropy", "23", given([2, 0]), **NN)
 row("Linear", "a2,23,3 2,23,3 AB2,23,3", layer, args=[(2, 3)], **NN)
 row("LayerNorm BatchNorm", "33,3,3", layer, args=[(3,)], **NN)
 row("Conv2d", "1233,2222,2", layer, args=[(2, 2, 2), (2, 2, 2, 2, 1)], **NN)
+row("Dropout", "AB", lambda kind, x: kind(0.3, rng=0)(x), **NN)
 row("MaxPool2d", "1A34", layer, args=[(2,)], **NN)

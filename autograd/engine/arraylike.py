@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from types import MethodType
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from autograd.engine.dispatch import FOREIGN, FUNCTIONS, Function, UnsupportedOption, describe, refused_option
+from autograd.engine import frames
+from autograd.engine.disguise import refusal
+from autograd.engine.dispatch import FOREIGN, FUNCTIONS, F, Function, UnsupportedOption, describe, refused_option
 from autograd.graph import Array, Options
 
 if TYPE_CHECKING:
@@ -32,10 +35,14 @@ def _comparison(ufunc: np.ufunc) -> Comparison:
 def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
     """The methods behind `t + x`, `x + t` and `t += x`."""
     return (
-        lambda self, other: FUNCTIONS[ufunc](self, other),
-        lambda self, other: FUNCTIONS[ufunc](other, self),
+        lambda self, other: _on_pandas(ufunc, self, other) if hasattr(other, "iloc") else FUNCTIONS[ufunc](self, other),
+        lambda self, other: _on_pandas(ufunc, other, self) if hasattr(other, "iloc") else FUNCTIONS[ufunc](other, self),
         lambda self, other: FUNCTIONS["in place"](ufunc, self, other),
     )
+
+
+def _on_pandas(ufunc: np.ufunc, *args: object) -> Tensor:
+    return FUNCTIONS["pandas"](operator.matmul if ufunc is np.matmul else ufunc, *args)
 
 
 def _method(function: object) -> Callable[..., Tensor]:
@@ -60,6 +67,17 @@ def _missing(fix: str) -> property:
     return property(refuse)
 
 
+def _unless_0d(method: F) -> F:
+    """A method that a number lacks, so that `hasattr(x, "__len__")` tells a number from an array."""
+
+    def get(self: Array) -> object:
+        if not self.shape and frames.caller_mentions(method.__name__):
+            raise AttributeError(f"A 0-d Tensor is one number, and has no {method.__name__}.")
+        return MethodType(method, self)
+
+    return cast(F, property(get))
+
+
 class ArrayLike:
     __slots__ = ()
     __pandas_priority__ = 5000  # so that `series * t` comes here
@@ -82,13 +100,19 @@ class ArrayLike:
         return FUNCTIONS["no rule"](function, args, kwargs, f"{describe(function)} with {option}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **kwargs: object) -> Array:
+        if method == "at":
+            return FUNCTIONS["at"](ufunc, *args)
         if method != "__call__":
             return self.__array_function__(getattr(ufunc, method), (), args, kwargs)
         if ufunc not in FUNCTIONS and ufunc.__name__ in FOREIGN:
             FUNCTIONS[ufunc] = FOREIGN[ufunc.__name__](ufunc)
         if kwargs or ufunc not in FUNCTIONS:
             return FUNCTIONS["ufunc options"](ufunc, args, kwargs)
-        return FUNCTIONS[ufunc](*args)
+        return (
+            _on_pandas(ufunc, *args)
+            if hasattr(args[-1], "iloc") or hasattr(args[0], "iloc")
+            else FUNCTIONS[ufunc](*args)
+        )
 
     __add__, __radd__, __iadd__ = _arithmetic(np.add)
     __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
@@ -104,7 +128,6 @@ class ArrayLike:
     __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
     __lt__, __le__, __gt__, __ge__ = map(_comparison, (np.less, np.less_equal, np.greater, np.greater_equal))
     __eq__, __ne__ = map(_comparison, (np.equal, np.not_equal))
-    __hash__ = object.__hash__
 
     sum, mean, prod, std, var = map(_method, (np.sum, np.mean, np.prod, np.std, np.var))
     max, min, astype = map(_method, (np.max, np.min, np.astype))
@@ -124,6 +147,12 @@ class ArrayLike:
 
     exp, log, tanh, sqrt, abs = (_missing(f"np.{name}(t)") for name in ("exp", "log", "tanh", "sqrt", "abs"))
     relu, sigmoid, view, zero_grad = map(_missing, ("nn.relu(t)", "nn.sigmoid(t)", "t.reshape(...)", "t.grad = None"))
+
+    def __divmod__(self, other: object) -> tuple[Array, Tensor]:
+        return FUNCTIONS[np.divmod](self, other)
+
+    def __rdivmod__(self, other: object) -> tuple[Array, Tensor]:
+        return FUNCTIONS[np.divmod](other, self)
 
     def reshape(self, *shape: object, **options: object) -> Tensor:
         return self.__array_function__(np.reshape, (), (self, shape[0] if len(shape) == 1 else shape), options)
@@ -149,13 +178,28 @@ class ArrayLike:
     def __setitem__(self, index: object, value: object) -> None:
         FUNCTIONS[operator.setitem](self, index, value)
 
+    @_unless_0d
     def __len__(self: Array) -> int:
         if not self.shape:
-            raise TypeError("A 0-d Tensor has no length and no rows. Use t.item() for its number.")
+            raise TypeError("A 0-d Tensor is one number: it has no length and no rows.")
         return self.shape[0]
 
+    @_unless_0d
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
+
+
+def _lacking(name: str) -> property:
+    def refuse(self: object) -> None:
+        raise refusal(
+            AttributeError(f"A Tensor lacks an ndarray's .{name}. Use NumPy's functions and indexing instead.")
+        )
+
+    return property(refuse)
+
+
+for _name in "base ctypes flags flat strides tobytes put resize choose compress".split():
+    setattr(ArrayLike, _name, _lacking(_name))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
@@ -46,18 +45,28 @@ class Cache:
                     parent.cache.clear()
         return values
 
+    def stored(self, node: Node) -> Sequence[Array]:
+        """The arguments, with blanks at the positions that were dropped."""
+        return node.args
+
     def clear(self) -> None:
         self.values = None
 
     def result(self, node: Node) -> Array:
         """`out`, even if no rule reads it."""
+        if OUT not in self.dropped:
+            return node.out
         return self._refill(node)[0] if (out := _known_result(node)) is None else out
 
     def _refill(self, node: Node) -> Values:
         """The sweep will soon ask for what is computed on the way too, so that is cached as well."""
+        # A loop that fills rows has a whole array for each. Cache only those about 1, 2, 4, 8... steps back.
+        distances = set()
         for each, (out, args) in replay([node]):
-            if each.cache and each.op.like is not operator.setitem:  # a loop that fills rows has a whole array for each
+            distance = (node.time - each.time).bit_length() if each.op.like in IN_PLACE else None
+            if each.cache and distance not in distances:
                 each.cache.values = out, _those_read(each, args)
+                distances |= {distance} - {None}
             if each is node:
                 return out, args
             del out, args  # or the next write could not be made in place
@@ -76,7 +85,7 @@ def trim(node: Node, operands: Sequence[Array] | None, small: int | None = None,
     dropped = [OUT] if op.pure and out.size > small else []
     for i, parent in node.parents.items():
         can_replay = args[i].size > small and parent.parents and parent.time > since
-        if can_replay and (operands is None or operands[i]._storage.is_as_made_by(parent)):
+        if can_replay and (operands is None or is_as_made(operands[i])):
             dropped.append(i)
     if not dropped:
         return
@@ -92,6 +101,12 @@ def trim(node: Node, operands: Sequence[Array] | None, small: int | None = None,
             node.args[i] = empty
     is_needed = any(i in read for i in dropped)
     node.cache = Cache(dropped, is_needed, (wanted.pop(), wanted) if is_needed else None)
+
+
+def is_as_made(tensor: Array) -> bool:
+    """Whether a Tensor still holds the very numbers that its node computed, so that a replay would give them."""
+    storage = tensor._storage
+    return tensor.node.tensor() is tensor and not storage.is_lent and storage.written <= tensor.node.time
 
 
 def blank_like(value: Array) -> Array:
@@ -120,7 +135,7 @@ def replay(nodes: Iterable[Node]) -> Iterator[tuple[Node, Values]]:
                 needed.add(parent)
                 stack.append(parent)
     for node in sorted(needed, key=lambda node: node.time):
-        args = [*node.args]
+        args = [*(node.cache.stored(node) if node.cache else node.args)]
         for i, parent in _sources(node).items():
             uses[parent] -= 1
             args[i] = results[parent] if uses[parent] else results.pop(parent)
@@ -142,8 +157,10 @@ def _sources(node: Node) -> dict[int, Node]:
 def _known_result(node: Node) -> Array:
     if node.cache and node.out is None:
         values_of(node)  # its graph was released, and this says so
-    if not node.cache or OUT not in node.cache.dropped:
+    if not node.cache:
         return node.out
+    if OUT not in node.cache.dropped:
+        return node.cache.result(node)
     values = node.cache.values
     return values[0] if values and values[0] is not node.out else None
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.engine import errors
+from autograd.engine import errors, frames
+from autograd.engine.disguise import is_disguised, note_cut, refusal
 from autograd.graph import Array, recording
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Conversions:
 
     def numpy(self: Any) -> np.ndarray:
         """A copy of the numbers, as an ndarray."""
+        note_cut(self)
         return self.storage.reveal(np.array, "numpy()")
 
     def item(self: Array, *index: int | tuple[int, ...]) -> float:
@@ -28,22 +30,30 @@ class Conversions:
             return (self.ravel() if len(index) == 1 and np.ndim(index[0]) == 0 else self)[index].item()
         if self.size != 1:
             raise ValueError(f"item() needs one element, not shape {self.shape}. Use .numpy(), or reduce it first.")
+        note_cut(self)
         return self.storage.reveal(lambda value: value.item(), "item()")
 
     def tolist(self: Array) -> list:
+        note_cut(self)
         return self.storage.reveal(lambda value: value.tolist(), "tolist()")
 
     def __array__(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if self.requires_grad and frames.name_of_caller() == ("pandas", "dot"):
+            return _one_by_one(self)
         if self.requires_grad:
             raise errors.to_ndarray()
+        if copy is False:
+            raise refusal(
+                ValueError("An ndarray made from a Tensor is always a copy. To share its memory, use t.data.")
+            )
         return self.storage.reveal(lambda value: np.array(value, dtype), "conversion to an ndarray")
 
     def __float__(self: Array) -> float:
         if self.requires_grad and recording.get() and not self.node.notes.get("finished"):
             raise errors.leak(
                 "float(t), a function from math, % formatting or array[i] = t",
-                "Use t.item() for the number alone, NumPy's functions (np.exp) in place of math's, "
-                "and np.zeros_like(t) for an array to fill.",
+                "Use NumPy's functions (np.exp) in place of math's, and np.zeros_like(t) for an array to fill.",
+                "t.item()",
             )
         return self.storage.reveal(lambda value: float(value.item()), "float()")
 
@@ -55,6 +65,15 @@ class Conversions:
 
     def __bool__(self: Array) -> bool:
         return self.storage.reveal(bool, "bool()")
+
+    def __hash__(self: Array) -> int:
+        if self.shape or not is_disguised(self):
+            return object.__hash__(self)
+        if self.requires_grad:  # a number would be found by its value, and so bring back what was stored for another
+            raise errors.leak(
+                "Looking a number up in a dict, a set or a cache", "Compare it with ==, or drop the cache."
+            )
+        return hash(self.storage.reveal(lambda value: value.item(), "a look-up"))
 
     def __round__(self: Array, digits: int | None = None) -> float:
         return self.storage.reveal(lambda value: round(value.item(), digits), "round()")
@@ -74,6 +93,14 @@ class Conversions:
         if tensor.requires_grad and tensor.node:
             parts.append("requires_grad=True" if tensor.is_leaf else f"op={tensor.node.op.name}")
         return f"{prefix}{', '.join(parts)})"
+
+
+def _one_by_one(tensor: Tensor) -> np.ndarray:
+    """`frame @ t` never hands over to `t`. But pandas can do it, slowly, with a Tensor for each element."""
+    elements = np.empty(tensor.shape, object)
+    for index in np.ndindex(tensor.shape):
+        elements[index] = tensor[index]
+    return elements
 
 
 def _printed(tensor: Tensor, **options: Any) -> str:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from autograd.engine.disguise import refusal, run
+
 if TYPE_CHECKING:
     from autograd.graph import Node
     from autograd.tensor import Primitive
@@ -25,16 +27,29 @@ class JitError(RuntimeError):
     """The function does something that compiled code could not repeat exactly."""
 
 
-def leak(how: str, fix: str) -> TypeError:
-    return TypeError(f"{how} would lose the gradient of a Tensor that needs one. {fix}")
+def leak(how: str, fix: str, to_look: str = "") -> TypeError:
+    """`to_look` is the way to get the numbers alone. Inside a transform, that would only cut the function in two."""
+    advice = f" For the numbers alone, use {to_look}." if to_look and not run.get() else ""
+    return refusal(TypeError(f"{how} would lose the gradient of a Tensor that needs one. {fix}{advice}"))
+
+
+def unlike_pandas(what: str) -> TypeError:
+    fix = "Line the data up first, and pass series.to_numpy()."
+    return refusal(
+        TypeError(
+            f"{what} gives another result in pandas, which aligns labels, skips NaN and has its own defaults. {fix}"
+        )
+    )
 
 
 def unsupported(what: str) -> TypeError:
     if re.search(r"\b(keep)?dim=", what):
         return TypeError(f"{what}: NumPy calls these options axis= and keepdims=.")
-    return TypeError(
-        f"{what} has no gradient rule. Write it with supported functions, give it a rule with "
-        "autograd.primitive(forward, rule), or pass t.detach() if no gradient should flow through it."
+    fix = "Write it with supported functions, or give it a rule with autograd.primitive(forward, rule)."
+    return refusal(
+        TypeError(
+            f"{what} has no gradient rule. {fix}" + " If no gradient should flow, pass t.detach()." * (not run.get())
+        )
     )
 
 
@@ -50,7 +65,8 @@ def to_ndarray() -> TypeError:
         "Converting to an ndarray",
         "In place of np.array(t) or np.asarray(t), write t.copy() or t. Join Tensors with np.stack([t, u]), fill "
         "np.zeros_like(t), and write array @ t for array.dot(t). SciPy, pandas and matplotlib convert what they are "
-        "given: write the formula in NumPy or, for the numbers alone, pass t.numpy() or t.item().",
+        "given: write the formula in NumPy.",
+        "t.numpy() or t.item()",
     )
 
 
@@ -89,7 +105,9 @@ def cannot_set_requires_grad(needed: bool, dtype: np.dtype) -> ValueError:
 
 def not_real(dtype: np.dtype) -> TypeError:
     if dtype.kind == "c":
-        return TypeError("Complex numbers are not supported. Keep the real and imaginary parts in two Tensors.")
+        return refusal(
+            TypeError("Complex numbers are not supported. Keep the real and imaginary parts in two Tensors.")
+        )
     return TypeError(
         f"A Tensor holds real numbers, but this data has dtype {dtype}. Convert text and missing "
         "values to numbers first, for example with np.array(data, dtype=float)."
@@ -97,11 +115,11 @@ def not_real(dtype: np.dtype) -> TypeError:
 
 
 def matrix() -> TypeError:
-    return TypeError("With np.matrix, * would change its meaning. Pass np.asarray(m), and multiply with @.")
+    return refusal(TypeError("With np.matrix, * would change its meaning. Pass np.asarray(m), and multiply with @."))
 
 
 def masked_array() -> TypeError:
-    return TypeError("A masked array would lose its mask. Pass a.filled(0), and select with np.where(a.mask, ...).")
+    return refusal(TypeError("A masked array would lose its mask. Pass a.filled(0), and select with np.where."))
 
 
 def add_context(error: Exception, op: Primitive, values: Sequence[object]) -> None:

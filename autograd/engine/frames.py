@@ -36,6 +36,33 @@ def is_ours(package: str) -> bool:
     return "__glassgrad__" in getattr(sys.modules.get(package), "__dict__", ())
 
 
+def is_library(package: str) -> bool:
+    """Whether a package is part of Python, or installed."""
+    file = str(getattr(sys.modules.get(package), "__file__", ""))
+    is_installed = package != "__main__" and ("site-packages" in file or "dist-packages" in file)
+    return is_installed or not sys.stdlib_module_names.isdisjoint([package, f"_{package}"])
+
+
+def caller_of(frame: FrameType) -> FrameType | None:
+    return frame.f_back
+
+
+def is_asked_by_us() -> bool:
+    """Whether the function that calls this was called by our own code."""
+    return is_ours(package_of(sys._getframe(2)))
+
+
+def caller_mentions(text: str) -> bool:
+    """Whether the code that called the function that calls this has `text` among its strings."""
+    return text in sys._getframe(2).f_code.co_consts
+
+
+def name_of_caller() -> tuple[str, str]:
+    """The package and the function that called the function that calls this."""
+    frame = sys._getframe(2)
+    return package_of(frame), frame.f_code.co_name
+
+
 def user_frame() -> FrameType:
     """The innermost frame that runs the user's own code."""
     frame = sys._getframe(1)
@@ -44,8 +71,13 @@ def user_frame() -> FrameType:
     return frame
 
 
-def user_line() -> Source:
-    frame = user_frame()
+def describe_line(frame: FrameType | None = None) -> str:
+    file, line, code = user_line(frame)
+    return f"{file}, line {line} (`{code}`)"
+
+
+def user_line(frame: FrameType | None = None) -> Source:
+    frame = frame or user_frame()
     file, line = frame.f_code.co_filename, frame.f_lineno
     return Source(file, line, linecache.getline(file, line).strip())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from autograd.backward import gradients, on_kept_arrays
+from autograd.backward import gradients, on_retained_arrays
 from autograd.engine.blocks import Block, running
 from autograd.engine.cache import replay
 from autograd.engine.snapshots import read_only
@@ -44,4 +44,4 @@ class Graph:
     def gradients(self, seeds: Mapping[Operation, Array]) -> dict[Operation, Array]:
         """The gradient of each operation that is reached from these. It changes no `.grad`."""
         start = {node: seeds[each] for node, each in self._of.items() if each in seeds}
-        return {self._of[node]: g for node, g in gradients(start, on_kept_arrays, self._of.get).items()}
+        return {self._of[node]: g for node, g in gradients(start, on_retained_arrays, self._of.get).items()}

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from autograd import tensor as core
 from autograd.engine import errors
+from autograd.engine.disguise import note_cut
 from autograd.engine.modes import no_grad
 from autograd.engine.snapshots import snapshot
 from autograd.graph import Array, Node, recording
@@ -70,6 +71,8 @@ def as_tensor(value: Array, node: Node | None = None, wrap: Callable[..., Array]
     """A value from the graph as a Tensor made by `node`. An option, such as a slice, stays as it is."""
     if isinstance(value, core.Tensor):
         return core.wrap(value.storage.read(), node) if node else value
+    if isinstance(value, tuple) and hasattr(value, "shape") and node is None:  # an op's several outputs
+        return type(value)(map(as_tensor, value))
     is_array = isinstance(value, (np.ndarray, np.generic)) or node is not None
     return (wrap or core.wrap)(value, node) if is_array else value
 
@@ -103,6 +106,12 @@ def as_gradient(gradient: object, of: core.Tensor, where: str) -> Array:
 def new_grad(gradient: object, of: core.Tensor) -> Array:
     """What `t.grad = gradient` stores. `t.grad *= 2` ends by assigning the array to itself."""
     return gradient if gradient is of.grad else as_gradient(gradient, of, "t.grad = gradient")
+
+
+def lend_data(tensor: core.Tensor) -> Array:
+    if tensor.node:
+        note_cut(tensor)
+    return tensor.storage.lend()
 
 
 def replace_data(tensor: core.Tensor, data: Array) -> None:

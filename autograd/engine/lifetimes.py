@@ -49,7 +49,7 @@ def finish_pass(root: Node, held: Collection[Node], retain: bool) -> None:
 
     `held` are this pass's nodes that have a Tensor. Only such nodes keep a graph alive, so the rest need no visit.
     """
-    root.notes["finished"] = bool(root.op.rules)
+    root.notes["finished"] = bool(root.op.rules) and not retain  # float(t) is then for printing, and loses nothing
     earlier, results, was_retained = _latest.results, [], root.notes.get("retained")
     for node in held:
         if node.parents:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from autograd.engine import inputs
 from autograd.engine.cache import values_of
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node
 
 if TYPE_CHECKING:
-    from autograd.backward import Gradients, Step
+    from autograd.backward import Gradients, Parts, Step
 
 
 def would_help(seeds: Gradients, swept: list[Node], found: Gradients) -> bool:
@@ -51,9 +52,12 @@ class Masked:
         results = [root.cache.result(root) if root.cache else root.out for root in self.roots if root.op.rules]
         return not any(np.count_nonzero(np.isinf(result)) for result in results)
 
-    def __call__(self, node: Node, g: Array, positions: Iterable[int]) -> Iterator[tuple[int, Array]]:
+    def __call__(self, node: Node, g: Array, positions: Iterable[int]) -> Parts:
         op, (out, args) = node.op, values_of(node)
         used = self._usage_of(node, g, out)
+        if used is not None and not (op.elementwise or op.moves) and (reach := _reach(node, used)):
+            yield from self._through_rows(node, g, positions, reach, used)
+            return
         if used is None or not (op.elementwise or op.moves):
             self.wholly_used.update(node.parents.values())
             yield from self.step(node, g, positions)
@@ -70,6 +74,23 @@ class Masked:
                 self._send(parent, unbroadcast(reached, node.args[i], node))
             yield i, part
 
+    def _through_rows(
+        self, node: Node, g: Array, positions: Iterable[int], reach: dict[int, Array], used: Array
+    ) -> Parts:
+        """For an op that mixes elements, as a reduction or a product does. A NaN in an unused row must not spread."""
+        (out, args), parents = values_of(node), node.parents
+        spoiled = [i for i in reach if not _is_finite(args[i])]
+        if spoiled or not all(map(_is_finite, _parts(out))):
+            node = Node(node.op, [*args], node.kwargs, _each(lambda x, y: _cleaned(x, y != 0), out, used), {**parents})
+            for i in spoiled:  # on Tensors, so that the next derivative skips them too
+                cleaned = _cleaned(inputs.as_tensor(args[i], parents.get(i)), reach[i])
+                node.args[i] = cleaned.detach() if hasattr(args[i], "node") else cleaned.storage.read()
+                node.parents |= {i: cleaned.node} if cleaned.node else {}
+        for i, part in self.step(node, g, positions):
+            if parents[i].parents:
+                self._send(parents[i], reach[i].astype(part.dtype))
+            yield i, np.where(reach[i], part, 0)
+
     def _usage_of(self, node: Node, g: Array, out: Array) -> Array:
         used = whole(self.used.pop(node, None))
         if node in self.wholly_used or (isinstance(used, (np.ndarray, np.generic)) and used.all()):
@@ -84,3 +105,46 @@ class Masked:
             add_into(self.used, parent, used)
         else:
             self.used[parent] = used
+
+
+def _reach(node: Node, used: Array) -> dict[int, Array]:
+    """Which elements of each argument go into the used outputs. It is empty if there is no telling.
+
+    The rules can tell: on harmless operands, a NaN in place of each used output's gradient shows up just there.
+    """
+    op, (out, args) = node.op, values_of(node)
+    floats = [i for i, x in enumerate(args) if getattr(getattr(x, "dtype", None), "kind", "") in ("f", "c")]
+    positions = [i for i in floats if op.joint or (i < len(op.rules) and op.rules[i])]
+    if not op.pure:
+        return {}
+    harmless = [_harmless(x) if i in floats else x for i, x in enumerate(args)]
+    dye = _each(lambda x: np.where(x != 0, np.nan, 0).astype(x.dtype), used)
+    given = [dye, _each(_harmless, out), *harmless]
+    if any(hasattr(x, "node") for x in _parts(dye)):  # rules take either Tensors or ndarrays, not a mixture
+        given = [*map(inputs.as_tensor, given)]
+    try:
+        parts = list(op.pull(given[0], given[1], given[2:], node.kwargs, positions))
+    except np.linalg.LinAlgError:
+        return {}
+    return {i: np.isnan(unbroadcast(whole(part), args[i], node)) for i, part in parts}
+
+
+def _is_finite(x: Array) -> bool:
+    return not np.count_nonzero(~np.isfinite(x))
+
+
+def _harmless(like: Array) -> np.ndarray:
+    return (1.5 + np.sin(np.arange(like.size) ** 2.0)).astype(like.dtype).reshape(like.shape)
+
+
+def _cleaned(x: Array, used: Array) -> Array:
+    return np.where(used | np.isfinite(x), x, _harmless(x))
+
+
+def _parts(x: Array) -> list[Array]:
+    return list(x) if isinstance(x, tuple) else [x]
+
+
+def _each(function: Callable[..., Array], *values: Array) -> Array:
+    """`function` of an op's output, or of each if it has several."""
+    return type(values[0])(map(function, *values)) if isinstance(values[0], tuple) else function(*values)

@@ -7,15 +7,17 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, cast
 from weakref import finalize
 
+import numpy as np
+
 from autograd import tensor as core
-from autograd.engine import errors, lifetimes
+from autograd.engine import errors, frames, lifetimes
 from autograd.engine.arraylike import ArrayLike
 from autograd.engine.conversions import Conversions
+from autograd.engine.disguise import is_disguised
+from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array, Node
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from autograd.engine.storage import Storage
 
 NAMES: dict[int, str] = {}  # a named constant has no node, so its name is kept by the id of its array
@@ -40,6 +42,18 @@ class Members(ArrayLike, Conversions):
         shape, dtype, ndim, size, nbytes, itemsize = (
             property(attrgetter(f"_storage.value.{name}")) for name in "shape dtype ndim size nbytes itemsize".split()
         )
+
+    __hash__ = Conversions.__hash__
+
+    @property  # type: ignore[misc]
+    def __class__(self: Array) -> type:
+        """What `isinstance` falls back on. Our own code is told the truth."""
+        if not is_disguised(self) or frames.is_asked_by_us():
+            return type(self)
+        return self._plain_type()
+
+    def _plain_type(self: Array) -> type:
+        return self.dtype.type if FUNCTIONS["is scalar"](self) else np.ndarray
 
     @property
     def requires_grad(self) -> bool:

@@ -38,12 +38,14 @@ class Span:
     def __init__(self, block: Setting, way_out: Callable[[], object] | None) -> None:
         self.block, self.outer = block, block.variable.get()
         self.generator = frames.enclosing_generator(skip=3)
+        self.thread = threading.get_ident()  # asyncio.to_thread would hand the span on to another
         self.is_open = way_out or (lambda: True)
 
     def in_force(self) -> object:
         span: Any = self
         while type(span) is Span:
-            if span.is_open() and (span.generator is None or frames.is_running(span.generator)):
+            is_running = span.generator is None or frames.is_running(span.generator)
+            if is_running and span.is_open() and span.thread == threading.get_ident():
                 return span.block.value
             span = span.outer
         return span

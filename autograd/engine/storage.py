@@ -85,10 +85,6 @@ class Storage:
         """Whether an op may write over the array, since no graph, view or user holds it."""
         return not self.is_lent and is_sole_owner(self, "value", getattr)
 
-    def is_as_made_by(self, node: Node) -> bool:
-        """Whether the numbers are still the very ones that `node` computed."""
-        return not self.is_lent and self.written <= node.time
-
     def reveal(self, convert: Callable[[Array], T], how: str) -> T:
         """Hand the numbers to Python, as `t.item()` and `if t:` do."""
         return convert(self.read(keep=False))

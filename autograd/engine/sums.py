@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
 from autograd.engine import errors
 from autograd.engine.ownership import is_sole_owner
 from autograd.graph import Array, Node
+
+FEW_TERMS = 2048  # so many float32 numbers can be added up one by one
 
 
 class Patch:
@@ -81,15 +84,35 @@ def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
 
 def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:
     given = gradient.shape
-    if len(given) == 2 and given[1:] == shape and given[0] <= 8192:  # a bias
+    if len(given) == 2 and given[1:] == shape and given[0] <= FEW_TERMS:  # a bias
         return gradient.T.dot(_ones(given[0], gradient.dtype))  # four times quicker than a sum
     added = len(given) - len(shape)
     stretched = [axis for axis, n in enumerate(shape) if added < 0 or n != given[added + axis]]
     if added < 0 or [axis for axis in stretched if shape[axis] != 1]:
         raise errors.wrong_rule_shape(node, given, shape)
     if added:
-        gradient = np.add.reduce(gradient, tuple(range(added)))
-    return np.add.reduce(gradient, tuple(stretched), keepdims=True) if stretched else gradient
+        gradient = wide_sum(gradient, tuple(range(added)))
+    return wide_sum(gradient, tuple(stretched), keepdims=True) if stretched else gradient
+
+
+def dtype_for_sum(dtype: np.dtype, terms: int) -> np.dtype | None:
+    """A wider dtype, if adding up so many terms one by one would drift. In float16, 2,048 + 1 is 2,048."""
+    drifts = dtype.char == "e" or (dtype.char in "fF" and terms > FEW_TERMS)
+    return np.promote_types(dtype, np.float64) if drifts else None
+
+
+def wide_sum(x: Array, axis: Array, keepdims: Array = False) -> Array:
+    terms = (
+        x.size
+        if axis is None or x.itemsize >= 8
+        else math.prod(x.shape[i] for i in np.atleast_1d(axis).tolist() if x.ndim)
+    )
+    return np.add.reduce(x, axis, dtype_for_sum(x.dtype, terms), keepdims=keepdims)
+
+
+def widened(x: Array) -> Array:
+    """`x`, in a dtype that can hold a count of elements to divide it by."""
+    return x.astype(np.float32) if x.dtype.char == "e" else x
 
 
 _ones = functools.lru_cache(maxsize=32)(np.ones)

@@ -5,6 +5,8 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
+from autograd.graph import Array
+
 SMALL = 16_384  # elements; a graph simply keeps an array that is no larger
 
 
@@ -18,6 +20,8 @@ class Traits(TypedDict, total=False):
     joint: bool
     inline: bool
     pure: bool
+    ties: Callable[..., Array]
+    squared: Callable[..., Array]
     small: int
     hint: str
     cure: str
@@ -50,6 +54,8 @@ class Described:
         self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside
         # The same arguments always give the same result, so a graph may drop that and compute it again.
         self.pure = traits.get("pure", is_ufunc or self.inline or "like" in traits or home in ("numpy", "autograd"))
+        self.ties = traits.get("ties")  # ties(out, *args, **kwargs) is true wherever it is exactly at a kink
+        self.squared = traits.get("squared")  # for a length: its square, written without the kink
         self.small = traits.get("small", SMALL)
 
     def __repr__(self) -> str:

@@ -6,12 +6,14 @@ from its base instead. It takes them again when the base has changed, and writes
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import TypeVar
 from weakref import ref
 
 import numpy as np
 
+from autograd.engine.dispatch import implements
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.modes import run_with
 from autograd.engine.snapshots import blank, snapshot
@@ -106,11 +108,11 @@ class View(Storage):
         self.written = 0 if has_new_node else next(clock)
 
     def take_again(self) -> Tensor:
-        """This view of the base as it is now, and tied to nothing."""
-        base = wrap(self.base.storage.read(), self.base.node)
+        """This view of the base as it is now."""
+        base = wrap(self.base.storage.read(), self.base.node) if self.base.storage.is_lent else self.base
         if self.path.length > LONGEST_REPLAY and self.value.ndim:
             return run_with(recording, self.is_recorded, base.__getitem__, self.locate(...))
-        self.window(base.storage.read())
+        self.window(base.storage.read(keep=False))
         return run_with(recording, self.is_recorded, self.path.follow, base)
 
     def window(self, array: np.ndarray) -> np.ndarray:
@@ -159,8 +161,19 @@ class View(Storage):
 
 def view(of: Tensor, result: Tensor, step: Callable[[Array], Array], index: tuple | None = None) -> Tensor:
     """Tie `result`, a new Tensor that is `step(of)`, to the Tensor whose memory it would share."""
-    result._storage = View(result, of, step, index)
+    if not is_scalar(of):
+        result._storage = View(result, of, step, index)
     return result
+
+
+@implements("is scalar")
+def is_scalar(x: Tensor) -> bool:
+    """Whether NumPy would have an immutable scalar here, and not a 0-d array."""
+    if x.shape or isinstance(x.storage, View):
+        return False
+    if x.node and not x.node.notes.get("is input"):
+        return not x.is_leaf and x.node.op.like is not operator.setitem
+    return isinstance(x.storage.read(keep=False), np.generic)
 
 
 def base_of(tensor: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Trace one call for `jit`: what it returns, and what it leaves changed."""
 
+import functools
+
 import numpy as np
 
 from autograd.engine import frames
@@ -8,8 +10,9 @@ from autograd.engine.errors import JitError
 from autograd.engine.inputs import IMMUTABLE
 from autograd.engine.trees import leaves, rebuild, tree_map
 from autograd.graph import Array, Options
+from autograd.jit.vouching import Witness
 from autograd.program.program import Program, Result, Var
-from autograd.program.stand_ins import Shadow, TracedNumber
+from autograd.program.stand_ins import Shadow, TracedNumber, Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.tensor import Tensor
 
@@ -21,8 +24,9 @@ def is_array_argument(x: Array) -> bool:
     return (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fiub"
 
 
-def capture(f: Function, args: tuple, kwargs: Options) -> Program:
+def capture(f: Function, args: tuple, kwargs: Options, witness: Witness) -> Program:
     tracer = Tracer()
+    tracer.has_witness = True
     arrays: list[Tensor] = []
 
     def stand_in(x: object) -> object:
@@ -34,9 +38,11 @@ def capture(f: Function, args: tuple, kwargs: Options) -> Program:
         args, kwargs = tree_map(stand_in, (args, kwargs))
         given = [*args, *kwargs.values()]
         before, _kept_alive = tree_map(id, given), leaves(given)
-        returned = tracer.run(f, *args, **kwargs)
+        returned = tracer.run(witness.run, functools.partial(f, *args, **kwargs))
         if tracer.refusal:
             raise tracer.refusal
+        if witness.doubt:
+            raise Unrepeatable(witness.doubt)
         tracer.program.altered = [i for i, x in enumerate(given) if tree_map(id, x) != before[i]]
         return tracer.run(_finish, tracer, returned, arrays)
     finally:
@@ -65,7 +71,7 @@ def _grad_of(tracer: Tracer, tensor: Tensor) -> Var | None:
 def _result(tracer: Tracer, x: object) -> object:
     if isinstance(x, Tensor):
         var = tracer.var(x)
-        if x in tracer.twins and isinstance(x.storage, Shadow):  # it was there before, and will be after
+        if id(x) in tracer.twins and isinstance(x.storage, Shadow):  # it was there before, and will be after
             return x
         is_scalar = isinstance(x.storage.read(), np.generic) or isinstance(var.value, np.bool_)
         form = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import operator
 import re
+import sys
 from collections import Counter
 from typing import Any
 
@@ -66,6 +67,7 @@ class Emitter(Notation):
         self.kernels: list[str] = []
         self.phase = ""
         self.calls_numpy = False
+        self.first_write = sys.maxsize  # the line of the body that first changes something that outlives the call
 
         parameters = [self.names[var] for var in program.inputs]
         for var in program.state:
@@ -110,6 +112,7 @@ class Emitter(Notation):
         expression = self.expression(step)
         if self.memory.home.get(step.out, step.out).source == "state":
             self.names.given[step.out] = self.spell(self.memory.home[step.out])
+            self.first_write = min(self.first_write, len(self.body))
             self.body.append(expression)
             return
         name = self.names[step.out]
@@ -248,6 +251,7 @@ class Emitter(Notation):
             if any(owner in left for owner in self.memory.owners(new)):  # as when two arrays are swapped
                 sources[target] = self.names.new("t#")
                 self.body.append(f"{sources[target]} = np.array({self.spell(new)})")
+        self.first_write = min(self.first_write, len(self.body))
         self.body += [f"{self.spell(target)}[...] = {source}" for target, source in sources.items()]
         self.body.append(f"return ({', '.join(outputs)}{',' * (len(outputs) == 1)})")
 

@@ -3,15 +3,15 @@
 This is generated code too, since on a small network a loop over the checks would cost more than the step.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
+from autograd.engine.dispatch import Function
 from autograd.engine.lifetimes import cut_off
-from autograd.graph import Node, recording
+from autograd.graph import Array, Node, Options, recording
 from autograd.jit.capture import is_array_argument
+from autograd.jit.emit import Emitter
 from autograd.jit.guards import HELPERS, Fact, Watch
+from autograd.jit.resuming import load
 from autograd.ops.randomness import sample
 from autograd.program.program import Program, Result, Var
 from autograd.tensor import Tensor, wrap
@@ -28,23 +28,28 @@ def _overlap(arrays: list[np.ndarray], others: list[np.ndarray]) -> bool:
     return any(sum(np.may_share_memory(array, other) for other in others) > 1 for array in arrays)
 
 
-def _tensor(value: np.ndarray, node: Node | None, grad: np.ndarray | None) -> Tensor:
+def result_tensor(value: np.ndarray, node: Node | None, grad: np.ndarray | None) -> Tensor:
     tensor = wrap(value)
     tensor.node, tensor._storage.grad = node, grad
     return tensor
 
 
+def keeps_no_graph(result: Result) -> Node | None:
+    node = cut_off("jit", _NOT_RECORDED) if result.needs_gradient else None
+    if node:
+        node.notes["finished"] = result.finished
+    return node
+
+
 class Entry:
-    def __init__(
-        self, program: Program, step: Callable[..., Any], watch: Watch, flags: list[Fact], args: Any, kwargs: Any
-    ) -> None:
+    def __init__(self, program: Program, watch: Watch, flags: list[Fact], args: tuple, kwargs: Options) -> None:
         """`watch` has the facts that must hold before a call, and `flags` those that the call makes true."""
-        self.program = program
-        self.held: dict[str, Any] = {"np": np, "MISS": MISS, "recording": recording, "step": step, **HELPERS}
+        self.program, self.watch, self.flags = program, watch, flags
+        self.held: Options = {"np": np, "MISS": MISS, "recording": recording, **HELPERS}
         self.reads: list[str] = []  # take the arguments apart, each line leaving on a mismatch
         self.values: list[str] = []  # what `step` is called with
         self.arguments = iter(program.arguments)
-        self.updated = {id(var.value) for var in program.writes if var.source == "state"}
+        self.updated: set[int] = set()  # the ids of the arrays that the program writes to
         self.match(args, "args")
         self.match(kwargs, "kwargs") if kwargs else self.require("not kwargs")
         self.require("recording.get()" if recording.get() else "not recording.get()")
@@ -57,12 +62,16 @@ class Entry:
             if old:
                 self.values.append(f"np.array({self.hold(tensor.storage)}.grad, order='C')")
 
-        lines = ["try:", *_indent(self.reads), "except (LookupError, AttributeError):", "    return MISS"]
-        lines += self.run(watch, flags)
+    def finish(self, emitter: Emitter) -> Function:
+        """The function that takes a call's `args` and `kwargs`, and gives its result or MISS."""
+        self.updated.update(id(var.value) for var in self.program.writes if var.source == "state")
+        self.held["step"], self.held["finish_step"] = load(emitter)
+        lines = ["try:", *_indent(self.reads), "except (LookupError, AttributeError):", "    return MISS", *self.run()]
         exec("\n".join(["def enter(args, kwargs):", *_indent(lines)]), self.held)
-        self.enter: Callable[[Any, Any], Any] = self.held.pop("enter")
+        enter = self.held.pop("enter")
+        return np.errstate(all="ignore")(enter) if emitter.calls_numpy else enter
 
-    def hold(self, x: Any) -> str:
+    def hold(self, x: Array) -> str:
         name = f"held{len(self.held)}"
         self.held[name] = x
         return name
@@ -70,7 +79,7 @@ class Entry:
     def require(self, test: str) -> None:
         self.reads.append(f"if not ({test}): return MISS")
 
-    def match(self, x: Any, place: str) -> None:
+    def match(self, x: Array, place: str) -> None:
         """Check that the argument at `place` is what `x` was, apart from the numbers in arrays."""
         name = f"x{len(self.reads)}"
         self.reads.append(f"{name} = {place}")
@@ -87,29 +96,31 @@ class Entry:
         else:
             self.require(f"{name} is {self.hold(x)}")
 
-    def match_array(self, x: Any, name: str, same_type: str, var: Var) -> None:
+    def match_array(self, x: Array, name: str, same_type: str, var: Var) -> None:
         written = var in self.program.writes
         self.require(same_type)
         if isinstance(x, Tensor):
-            self.reads += [f"value = {name}.{'data' if written else '_storage.read(False)'}"]
+            self.reads += [f"value = {name}.{'data' if self.program.writes else '_storage.read(False)'}"]
             self.require(f"{name}.node is None")
             self.reads += [f"{name} = value"]
-            x = x.data if written else x.storage.read(keep=False)
+            x = x.data if self.program.writes else x.storage.read(keep=False)
         self.require(f"{name}.shape == {x.shape} and {name}.strides == {x.strides}")
         self.require(f"{name}.dtype is {self.hold(x.dtype)} or {name}.dtype == {self.hold(x.dtype)}")
-        if self.updated:  # it must not be the .data of a Tensor that changes on the way, or a view of that
+        if any(
+            var.source == "state" for var in self.program.writes
+        ):  # it must not be the .data of a Tensor that changes on the way, or a view of that
             self.require(f"id({name} if {name}.base is None else {name}.base) not in {self.hold(self.updated)}")
         as_traced = isinstance(x, np.ndarray) and Var(x).layout == var.layout
         if written:
             self.require(f"{as_traced} and {name}.flags.writeable")
         self.values.append(name if as_traced else f"np.array({name})")
 
-    def run(self, watch: Watch, flags: list[Fact]) -> list[str]:
+    def run(self) -> list[str]:
         program, lines = self.program, []
         if written := [
             name for name, var in zip(self.values, program.arguments, strict=False) if var in program.writes
         ]:
-            captured = [*(var.value for var in program.state), *(array for _, array in watch.arrays)]
+            captured = [*(var.value for var in program.state), *(array for _, array in self.watch.arrays)]
             everything = [*self.values[: len(program.arguments)], *map(self.hold, captured)]
             lines.append(f"if {self.hold(_overlap)}([{', '.join(written)}], [{', '.join(everything)}]): return MISS")
         draws = {step.args[0].bit_generator for step in program.instructions if step.op is sample}
@@ -117,25 +128,28 @@ class Entry:
         lines += [f"state{i} = {source}" for i, source in enumerate(sources)]
         call = f"outputs = step({', '.join(self.values)})"
         rewind = _indent([f"{source} = state{i}" for i, source in enumerate(sources)])
-        lines += ["try:", f"    {call}", "except Exception:", *rewind, "    raise"]
-        lines += ["if outputs is None:", *rewind, "    return MISS"]
-        lines += [f"{self.hold(flag.restore)}()" for flag in flags]
-
         places = (f"outputs[{i}]" for i in range(len(program.outputs)))
         built = {result: self.build(result, next(places), result.grad and next(places)) for result in program.results}
-        lines += [f"{self.hold(tensor.storage)}.grad = {var and next(places)}" for tensor, var in program.new_grads]
-        return [*lines, f"return {self.nest(program.returned, built)}"]
+        ending = [f"{self.hold(tensor.storage)}.grad = {var and next(places)}" for tensor, var in program.new_grads]
+        ending += [f"{self.hold(flag.restore)}()" for flag in self.flags]
+        on_error = ["if (outputs := finish_step(error)) is None:", *rewind, "    raise", *ending, "raise"]
+        lines += ["try:", f"    {call}", "except BaseException as error:", *_indent(on_error)]
+        return [
+            *lines,
+            "if outputs is None:",
+            *rewind,
+            "    return MISS",
+            *ending,
+            f"return {self.nest(program.returned, built)}",
+        ]
 
-    def build(self, result: Result, value: str, grad: Any) -> str:
+    def build(self, result: Result, value: str, grad: Array) -> str:
         if result.form != "tensor":
             return value + {"array": "", "scalar": "[()]", "number": ".item()"}[result.form]
-        node = cut_off("jit", _NOT_RECORDED) if result.needs_gradient else None
-        if node:
-            node.notes["finished"] = result.finished
         value += "[()]" * isinstance(result.var.value, np.generic)
-        return f"{self.hold(_tensor)}({value}, {self.hold(node)}, {grad})"
+        return f"{self.hold(result_tensor)}({value}, {self.hold(keeps_no_graph(result))}, {grad})"
 
-    def nest(self, x: Any, built: dict[Result, str]) -> str:
+    def nest(self, x: Array, built: dict[Result, str]) -> str:
         if isinstance(x, dict):
             return f"{{{', '.join(f'{self.hold(key)}: {self.nest(item, built)}' for key, item in x.items())}}}"
         if isinstance(x, list | tuple):

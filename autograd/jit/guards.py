@@ -1,8 +1,8 @@
 """The Python state that a function can reach, as facts to check before its program runs again.
 
 The search follows globals, closures, defaults, containers, and the attributes and methods whose
-names appear in the code that it has met. It stops at the code of other libraries. A fact that no
-longer holds means a new trace.
+names appear in the code that it has met. It stops at the code of other libraries, which `vouching`
+sees to. A fact that no longer holds means a new trace.
 """
 
 from __future__ import annotations
@@ -15,16 +15,19 @@ import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from keyword import iskeyword
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
 from autograd.engine import snapshots
 from autograd.engine.blocks import Block
-from autograd.engine.frames import is_ours
+from autograd.engine.frames import is_library, is_ours
+from autograd.jit.vouching import PURE, home_of
 from autograd.tensor import Primitive, Tensor
 
 _PLAIN = int, float, complex, str, bytes, np.generic
@@ -80,12 +83,10 @@ def _package(x: Any) -> str:
 @functools.cache
 def _in_library(name: str) -> bool:
     """Whether a module is the engine, part of Python, or installed code that makes no use of the engine."""
-    if str(name).partition(".")[0] in {*sys.stdlib_module_names, "autograd"}:
+    package, namespace = str(name).partition(".")[0], getattr(sys.modules.get(name), "__dict__", {})
+    if package in {*sys.stdlib_module_names, "autograd"}:
         return True
-    namespace = getattr(sys.modules.get(name), "__dict__", {})
-    if name == "__main__" or not any(
-        folder in str(namespace.get("__file__")) for folder in ("site-packages", "dist-packages")
-    ):
+    if not is_library(package):
         return False
     code = (x for x in list(namespace.values()) if issubclass(type(x), ModuleType | type | FunctionType))
     return not any(is_ours(_package(base)) for x in code for base in _bases(x))
@@ -106,9 +107,14 @@ def _words(code: CodeType) -> set[str]:
     return {x for part in _nested(code) for x in (*part.co_names, *part.co_consts) if isinstance(x, str)}
 
 
+@functools.lru_cache(maxsize=512)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opcode in dis.hasname]
+
+
 def _globals_in(code: CodeType) -> set[tuple[str, str]]:
     """Each use of a global, as (operation, name). An attribute such as `self.loss` is not one."""
-    steps = (step for part in _nested(code) for step in dis.get_instructions(part))
+    steps = (step for part in _nested(code) for step in _instructions(part))
     return {(step.opname, step.argval) for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))}
 
 
@@ -122,9 +128,10 @@ def _is_structure(x: Any) -> bool:
 class Watch:
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
         self.facts: list[Fact] = []
-        self.labels: dict[Tensor, str] = {}
+        self.labels: dict[int, str] = {}
         self.functions: list[FunctionType] = []
         self.iterators: list[str] = []
+        self.opaque: list[str] = []  # objects that could change without a sign
         self.arrays: list[tuple[str, np.ndarray]] = []
         self._generators: list[tuple[str, Any]] = []
         self._names: set[str] = set()  # in the user's code
@@ -138,8 +145,11 @@ class Watch:
             for label, holder in self._objects:  # again, since more names may have turned up
                 self._attributes(label, holder)
         if not self._names & {"next", "__next__"}:
-            self.iterators.clear()
+            self.opaque, self.iterators = self.opaque + self.iterators, []
         self._random_states = self._read_random_states()
+
+    def code(self) -> set[CodeType]:
+        return {part for function in self.functions for part in _nested(function.__code__)}
 
     def changed(self) -> list[Fact]:
         return [fact for fact in self.facts if not fact.holds()]
@@ -184,14 +194,16 @@ class Watch:
 
     def _visit(self, label: str, x: Any) -> None:
         if isinstance(x, Tensor):
-            if self.labels.get(x, "]").endswith("]"):  # `layer.weight` says more than `params[0]`
-                self.labels[x] = label
+            if self.labels.get(id(x), "]").endswith("]"):  # `layer.weight` says more than `params[0]`
+                self.labels[id(x)] = label
         elif x is None or isinstance(x, _PLAIN) or not self._is_new(id(x), x):
             return
         elif isinstance(x, FunctionType):
             self._function(x)
         elif isinstance(x, MethodType):
             self._queue += (label, x.__func__), (label, x.__self__)
+        elif isinstance(x, BuiltinMethodType | MethodWrapperType):
+            self._queue.append((label, None if isinstance(x.__self__, ModuleType) else x.__self__))
         elif isinstance(x, functools.partial):
             self._queue += (label, x.func), (label, x.args), (label, x.keywords)
         elif isinstance(x, property | staticmethod | classmethod):
@@ -199,9 +211,12 @@ class Watch:
         elif isinstance(x, tuple | list | dict | set | deque):
             self._container(label, x)
         elif isinstance(x, ModuleType | type):
-            if not _in_library(x.__name__ if isinstance(x, ModuleType) else x.__module__):
+            home = x.__name__ if isinstance(x, ModuleType) else x.__module__
+            if not _in_library(home) or (isinstance(x, ModuleType) and home_of(home) not in (*PURE, "autograd")):
                 self._objects.append((label, x))
                 self._queue += [(label, base) for base in getattr(x, "__bases__", ())]
+            if isinstance(x, type) and not _in_library(home) and not is_ours(_package(x)):  # a method may be added
+                self.facts.append(Fact(label, "len({0}) == {1}", vars(x), len(vars(x)), lambda: None))
         elif isinstance(x, Primitive):
             self._queue += (label, x.forward), (label, x.rules)
         elif hasattr(type(x), "__array__"):
@@ -213,6 +228,12 @@ class Watch:
             self.iterators.append(label)
         elif "__wrapped__" in getattr(x, "__dict__", ()):
             self._queue.append((label, x.__wrapped__))
+        elif not hasattr(x, "__dict__") and not hasattr(x, "__slots__") and _package(type(x)) != "numpy":
+            is_immutable = type(x) in (object, slice, type(...)) or type(x).__hash__ not in (None, object.__hash__)
+            self.opaque += [label] * (
+                not (is_immutable or callable(x) or hasattr(x, "__get__"))
+                or isinstance(x, memoryview | ContextVar | ref)
+            )
         elif _package(type(x)) not in ("autograd", "numpy", "builtins"):
             self._objects.append((label, x))
             self._queue.append((label, type(x)))
@@ -269,6 +290,10 @@ class Watch:
         self._queue += (f.__name__, f.__defaults__), (f.__name__, tuple((f.__kwdefaults__ or {}).values()))
         words, in_ours = _words(f.__code__), is_ours(str(namespace.get("__name__")).partition(".")[0])
         (self._names_in_ours if in_ours else self._names).update(words)
+        imported = {
+            step.argval for part in _nested(f.__code__) for step in _instructions(part) if step.opname == "IMPORT_NAME"
+        }
+        self._queue += [(name, sys.modules.get(name)) for name in imported if not in_ours]
         if vars(f):
             self._objects.append((f.__name__, f))
         if not in_ours:  # a notebook's autoreload swaps the code
@@ -287,8 +312,7 @@ class Watch:
 
     def _member(self, label: str, place: str, holder: Any, value: Any, store: Any, in_ours: bool) -> None:
         """A global, or an attribute of a module or a class. Users redefine their own code, but not ours."""
-        is_wrapped = isinstance(value, staticmethod | classmethod) or inspect.isdatadescriptor(value)
-        if is_wrapped or isinstance(value, ModuleType) or (in_ours and callable(value)):
+        if in_ours and (callable(value) or isinstance(value, ModuleType | property)):
             self._queue.append((label, value))
         else:
             self._slot(label, place, holder, value, store)
@@ -319,8 +343,6 @@ class Watch:
                 self._member(f"{label}.{name}", place, holder, value, store, is_ours(_package(holder)))
 
     def _is_read_unnamed(self, holder: Any, value: Any) -> bool:
-        if _in_library(type(holder).__module__):  # its methods go unread, as those of a scaler or a sparse matrix
-            return isinstance(value, (*_PLAIN, np.ndarray)) or (
-                hasattr(type(holder), "__getattr__") and type(value) is dict
-            )
+        if _in_library(type(holder).__module__) and not isinstance(holder, SimpleNamespace):  # as a sparse matrix does
+            return home_of(type(holder).__module__) in PURE
         return _is_structure(value) or not self._names.isdisjoint(_READS_ANY_ATTRIBUTE)

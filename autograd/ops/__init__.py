@@ -1,5 +1,6 @@
 """The ops, a family to a file. Importing a family enters its functions in the dispatch table."""
 
+from autograd.engine import labels  # noqa: F401
 from autograd.ops import (  # noqa: F401
     assignment,
     choices,

@@ -6,12 +6,13 @@ import operator
 import numpy as np
 
 from autograd.engine import errors
-from autograd.engine.cache import IN_PLACE
+from autograd.engine.cache import IN_PLACE, is_as_made
 from autograd.engine.dispatch import FUNCTIONS, describe, implements
 from autograd.engine.inputs import check_dtype
-from autograd.engine.views import View, base_of, overwrite
+from autograd.engine.trees import tree_map
+from autograd.engine.views import View, base_of, is_scalar, overwrite
 from autograd.graph import Array, Options, recording
-from autograd.ops.arguments import DType, Sizes
+from autograd.ops.arguments import DType, Sizes, as_array, as_float
 from autograd.ops.constants import needs_gradient, on_values, without_a_rule
 from autograd.ops.indexing import FEW, add_at, assign, is_basic, parts_of
 from autograd.tensor import Primitive, Tensor, wrap
@@ -59,7 +60,7 @@ def update(op: Primitive, target: Tensor, *operands: Array, **options: object) -
         IN_PLACE[op.like](storage.lend(), *values, **options)
         return
     # A graph needs the old numbers unless it can compute them again.
-    can_replay = target.size > FEW and target.node and target.node.parents and storage.is_as_made_by(target.node)
+    can_replay = target.size > FEW and target.node and target.node.parents and is_as_made(target)
     may_overwrite = storage.is_private() and (can_replay or not is_recorded)
     result = (_OVERWRITING[op] if may_overwrite else op)(target, *operands, **options)
     if result.node:
@@ -92,19 +93,36 @@ def setitem(target: Tensor, index: object, values: Array) -> None:
         update(assign, target, values, *parts)
 
 
+@implements("at")
+def at(ufunc: np.ufunc, target: Array, index: object, *values: Array) -> None:
+    """`ufunc.at`, which NumPy lets write even to a read-only array."""
+    parts, what = parts_of(index), f"{describe(ufunc)}.at"
+    if not isinstance(target, Tensor):
+        if needs_gradient(values):
+            raise errors.leak(f"{what} on an ndarray", "Start from np.zeros_like(t).")
+        ufunc.at(target, *tree_map(_as_ndarray, (parts, *values)))
+        return
+    _check_writable(target, values)
+    if ufunc in (np.add, np.subtract) and target.dtype.kind == "f":
+        (added,) = map(as_array, values)
+        update(add_at, target, added if ufunc is np.add else -as_float(added), *parts, lengths=(len(parts),))
+        return
+
+    def on_a_copy(array: np.ndarray, *rest: Array) -> np.ndarray:
+        ufunc.at(array := np.array(array), *rest)
+        return array
+
+    target[...] = without_a_rule(on_a_copy, (target, parts, *values), {}, what)
+
+
+def _as_ndarray(x: object) -> Array:
+    return x.storage.reveal(np.array, "a write into a local or captured ndarray") if isinstance(x, Tensor) else x
+
+
 @implements("in place")
 def in_place(ufunc: np.ufunc, target: Tensor, other: object) -> Tensor:
     result = FUNCTIONS[ufunc](target, other)
     return result if is_scalar(target) else _store(target, result, ufunc.__name__)
-
-
-def is_scalar(x: Tensor) -> bool:
-    """Whether NumPy would have an immutable scalar here, and not a 0-d array."""
-    if x.shape or isinstance(x.storage, View):
-        return False
-    if x.node:
-        return not x.is_leaf and x.node.op is not assign
-    return isinstance(x.storage.read(keep=False), np.generic)
 
 
 @implements("out")
@@ -140,8 +158,7 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
                 f"Writing {what} into an ndarray (array += t, or out=array)",
                 "Write array = array + t, or start from np.zeros_like(t).",
             )
-        how = "a write into a local or captured ndarray"
-        return ufunc(*[x.storage.reveal(np.asarray, how) if isinstance(x, Tensor) else x for x in args], **kwargs)
+        return ufunc(*map(_as_ndarray, args), **kwargs)
     if ours and hasattr(ours, "__kwdefaults__") and set(kwargs) <= set(ours.__kwdefaults__ or ()):
         return ours(*args, **kwargs)
     options = ", ".join(f"{key}=" for key in kwargs)

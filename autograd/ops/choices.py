@@ -17,32 +17,40 @@ def _share(g: Array, wins: Array, ties: Array) -> Array:
     return g * (wins + ties * g.dtype.type(0.5))
 
 
+def _are_equal(out: Array, x: Array, y: Array) -> Array:
+    return x == y
+
+
 # "Does not lose" rather than "wins", so that a NaN that is passed on is not taken for unused.
 maximum = ufunc(
     np.maximum,
     lambda g, out, x, y: _share(g, ~(x <= y), x == y),
     lambda g, out, x, y: _share(g, ~(y <= x), x == y),
     selects=True,
+    ties=_are_equal,
 )
 minimum = ufunc(
     np.minimum,
     lambda g, out, x, y: _share(g, ~(x >= y), x == y),
     lambda g, out, x, y: _share(g, ~(y >= x), x == y),
     selects=True,
+    ties=_are_equal,
 )
 fmax = ufunc(
     np.fmax,
     lambda g, out, x, y: _share(g, (x == out) & (y != out), x == y),
     lambda g, out, x, y: _share(g, (y == out) & (x != out), x == y),
     selects=True,
+    ties=_are_equal,
 )
-fmin = ufunc(np.fmin, *fmax.rules, selects=True)
+fmin = ufunc(np.fmin, *fmax.rules, selects=True, ties=_are_equal)
 
 _clip = Primitive(
     np.clip,
     lambda g, out, x, low, high: g * ~((x < low) | (x > high)),
     lambda g, out, x, low, high: g * ((x < low) & (low <= high)),
     lambda g, out, x, low, high: g * ((x > high) | (low > high)),
+    ties=lambda out, x, low, high: (x == low) | (x == high) | (low == high),
     elementwise=True,
     selects=True,
 )
@@ -58,6 +66,9 @@ def clip(
     a, low, high = as_array(a), a_min if min is None else min, a_max if max is None else max
     if any(x is not None and as_array(x).dtype.kind == "f" for x in (a, low, high)):
         return _clip(a, -np.inf if low is None else low, np.inf if high is None else high)
+    if a.dtype.kind in "iu":  # a Python integer that the dtype can't hold bounds nothing
+        low = None if type(low) is int and low < np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high > np.iinfo(a.dtype).max else high
     a = a if low is None else maximum(a, low)  # an infinite bound would make floats of integers
     return positive(a) if high is None else minimum(a, high)
 

@@ -33,8 +33,10 @@ def primitive(
     """
     plain = Primitive(forward, name=name, elementwise=elementwise)
 
+    protect = _protection(forward)
+
     def guarded_forward(*args: object, **kwargs: object) -> Array:
-        out = forward(*map(read_only, args), **tree_map(read_only, kwargs))
+        out = forward(*map(protect, args), **tree_map(protect, kwargs))
         parts = out if outputs > 1 and isinstance(out, tuple) else [out]
         if len(parts) != outputs or any(part is None or isinstance(part, (tuple, Tensor)) for part in parts):
             expected = f"a tuple of {outputs} ndarrays" if outputs > 1 else "one ndarray"
@@ -64,26 +66,34 @@ def primitive(
     return call
 
 
+def _protection(function: Function) -> Function:
+    """Arrays are handed over read-only. But `ufunc.at` pays no heed to that, so code that may call it gets copies."""
+    may_call_at = "at" in getattr(getattr(function, "__code__", None), "co_names", ())
+    return (lambda x: read_only(x.copy("K") if type(x) is np.ndarray else x)) if may_call_at else read_only
+
+
 def _private(option: object) -> object:
     return snapshot(option) if isinstance(option, np.ndarray) else option
 
 
-def _scratch(value: object) -> object:
+def _scratch(value: object, protect: Function) -> Array:
     """What a rule is handed: if it writes to it, the graph is untouched."""
     if isinstance(value, tuple):
-        return tuple(map(_scratch, value))
-    return wrap(value.storage.read(), value.node) if isinstance(value, Tensor) else read_only(value)
+        return tuple(_scratch(x, protect) for x in value)
+    return wrap(value.storage.read(), value.node) if isinstance(value, Tensor) else protect(value)
 
 
 def _guard(rule: Function, name: str, position: int) -> Rule:
+    protect = _protection(rule)
+
     @functools.wraps(rule)
     def guarded_rule(g: Array, out: Array, *args: object, **kwargs: object) -> Array:
         try:
             gradient = rule(
                 tuple(x.copy() for x in g) if isinstance(g, tuple) else g.copy(),
-                _scratch(out),
-                *map(_scratch, args),
-                **tree_map(read_only, kwargs),
+                _scratch(out, protect),
+                *_scratch(args, protect),
+                **tree_map(protect, kwargs),
             )
         except (TypeError, ValueError) as error:
             error.add_note(

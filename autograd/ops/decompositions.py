@@ -12,6 +12,7 @@ from autograd.engine.bundles import several
 from autograd.engine.dispatch import UnsupportedOption, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Shape
+from autograd.ops.elementwise import no_slope_at
 from autograd.ops.linalg import SQUARE, inverse_for_gradient, result_type
 from autograd.tensor import Primitive, Tensor
 
@@ -45,18 +46,8 @@ def cholesky(a: Array, *, upper: bool = False) -> Array:
     return _cholesky(a.mT).mT.copy() if upper else _cholesky(a)
 
 
-# Elementwise, so that an element that isn't used sends back 0 after all.
-_nan_if_arbitrary = Primitive(
-    lambda x, where: x.copy(),
-    lambda g, out, x, where: np.where(where, np.nan, g),
-    None,
-    name="nan_if_arbitrary",
-    elementwise=True,
-)
-
-
 def _arbitrary(x: Array, where: Array) -> Array:
-    return x if type(where) is np.ndarray and not where.any() else _nan_if_arbitrary(x, where)
+    return x if type(where) is np.ndarray and not where.any() else no_slope_at(x, where)
 
 
 def _is_noise(x: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -89,11 +80,11 @@ def _varies(*gradients: Array) -> bool:
     return any(isinstance(g, Tensor) and g.requires_grad for g in gradients)
 
 
-def _eigh_gradient(g: Array, out: Array, a: Array) -> Array:
+def _eigh_gradient(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
     (gw, gv), (w, v) = g, out
     if _varies(gw, gv):
         v = _arbitrary(v, _repeated(w))
-    return _onto_lower(v @ _with_diagonal(_over(v.mT @ gv, _gaps(w), w), gw) @ v.mT)
+    return _read_from_below(_onto_lower(v @ _with_diagonal(_over(v.mT @ gv, _gaps(w), w), gw) @ v.mT), UPLO)
 
 
 _eigh = several(np.linalg.eigh, _eigh_gradient, hint=f"{SQUARE}.")
@@ -115,7 +106,7 @@ def _read_from_below(a: Array, triangle: str) -> Array:
 
 @implements(np.linalg.eigh)
 def eigh(a: Array, UPLO: str = "L") -> Any:
-    w, v = _eigh(_read_from_below(a, UPLO))
+    w, v = _eigh(a, UPLO=UPLO)
     return result_type(np.linalg.eigh)(w, _arbitrary(v, _repeated(w)))
 
 

@@ -1,14 +1,12 @@
 """Functions applied to each element. The engine undoes broadcasting, so a rule is only calculus."""
 
 import math
-from collections.abc import Callable
 from typing import Unpack
 
 import numpy as np
 
-from autograd.engine.cache import values_of
 from autograd.engine.dispatch import FUNCTIONS, implements
-from autograd.engine.inputs import as_tensor, check_dtype
+from autograd.engine.inputs import check_dtype
 from autograd.engine.traits import Traits
 from autograd.graph import Array
 from autograd.ops.arguments import DType, as_dtype, refuse
@@ -38,6 +36,10 @@ def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primiti
     """Give a NumPy ufunc its rules, one for each argument."""
     op = FUNCTIONS[function] = Primitive(function, *rules, **traits)
     return op
+
+
+def is_zero(out: Array, *args: object, **options: object) -> Array:
+    return out == 0
 
 
 def divisor(x: Array) -> Array:
@@ -78,10 +80,10 @@ remainder = ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g 
 negative = ufunc(np.negative, lambda g, out, x: -g)
 positive = ufunc(np.positive, lambda g, out, x: g)
 conjugate = ufunc(np.conjugate, lambda g, out, x: g)
-absolute = ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
-fabs = ufunc(np.fabs, *absolute.rules)
+absolute = ufunc(np.absolute, lambda g, out, x: g * np.sign(x), ties=is_zero)
+fabs = ufunc(np.fabs, *absolute.rules, ties=is_zero)
 reciprocal = ufunc(np.reciprocal, lambda g, out, x: -g * out * out, cure=_POLE)
-_square = Primitive(np.square, lambda g, out, x: g * 2 * x)
+square = ufunc(np.square, lambda g, out, x: g * 2 * x)
 sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out), cure=_ROOT)
 cbrt = ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
 
@@ -104,7 +106,13 @@ arctan2 = ufunc(
     lambda g, out, y, x: g * _over_squared_radius(x, x, y),
     lambda g, out, y, x: -g * _over_squared_radius(y, x, y),
 )
-hypot = ufunc(np.hypot, lambda g, out, x, y: g * (x / divisor(out)), lambda g, out, x, y: g * (y / divisor(out)))
+hypot = ufunc(
+    np.hypot,
+    lambda g, out, x, y: g * (x / divisor(out)),
+    lambda g, out, x, y: g * (y / divisor(out)),
+    ties=is_zero,
+    squared=lambda x, y: x * x + y * y,
+)
 deg2rad = ufunc(np.deg2rad, lambda g, out, x: g * DEGREE)
 rad2deg = ufunc(np.rad2deg, lambda g, out, x: g / DEGREE)
 radians = ufunc(np.radians, *deg2rad.rules)
@@ -118,25 +126,14 @@ arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 
 arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)), cure=_ARC)
 
 
-# An op with a kink at 0 -> its square, written without the kink, or None.
-SMOOTH_SQUARES: dict[Primitive, Callable[..., Array]] = {absolute: _square, fabs: _square}
-
-
-@implements(np.square)
-def square(x: Array) -> Array:
-    result = _square(x)
-    if (
-        isinstance(result, Tensor)
-        and result.node
-        and x.node.op in SMOOTH_SQUARES
-        and x.node.parents
-        and np.count_nonzero(x == 0)
-    ):
-        # A slope of 0 at the kink would hide the curvature of norm(x) ** 2. This adds it, and nothing else.
-        operand = as_tensor(values_of(x.node)[1][0], x.node.parents[0])
-        if (smooth := SMOOTH_SQUARES[x.node.op](operand, **x.node.kwargs)) is not None:
-            return result + np.where(x == 0, smooth, 0)
-    return result
+# `x`, with a slope of NaN in places. It is elementwise, so an element that isn't used sends back 0 after all.
+no_slope_at = Primitive(
+    lambda x, where: x.copy(),
+    lambda g, out, x, where: np.where(where, np.nan, g),
+    None,
+    name="no_slope",
+    elementwise=True,
+)
 
 
 def _raised(x: Array, n: float) -> Array:
@@ -159,18 +156,19 @@ def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 _power = Primitive(np.power, _power_base, _power_exponent, cure=_POWER)
 _exponential = Primitive(np.power, None, lambda g, out, x, y: g * math.log(x) * out, overflows=True, cure=_EXP)
-_whole_power = Primitive(_raised, _power_base, name="power", elementwise=True, inline=True)
+_whole_power = Primitive(_raised, _power_base, name="power", like=np.power, elementwise=True, inline=True)
 
 
 @implements(np.power)
 def power(x: Array, y: Array) -> Array:
-    if type(y) is int and y == 2:
+    if type(y) in (int, float) and y == 2 and (type(y) is int or x.dtype.kind == "f"):
         return square(x)
     if type(y) is int and y in (3, 4) and x.size > 1000 and x.dtype.kind == "f":
         return _whole_power(x, y)
     return _exponential(x, y) if isinstance(x, (int, float)) and x > 0 else _power(x, y)
 
 
+FUNCTIONS[np.divmod] = lambda x1, x2: (np.floor_divide(x1, x2), remainder(x1, x2))
 FUNCTIONS[np.real] = lambda val: val
 FUNCTIONS[np.imag] = lambda val: np.broadcast_to(val.dtype.type(0), val.shape)
 

@@ -10,7 +10,7 @@ from autograd.engine.cache import IN_PLACE
 from autograd.engine.dispatch import implements
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
-from autograd.engine.sums import Patch, Pile
+from autograd.engine.sums import FEW_TERMS, Patch, Pile, dtype_for_sum
 from autograd.engine.views import View, view
 from autograd.graph import Array
 from autograd.tensor import Primitive, Tensor, wrap
@@ -67,10 +67,23 @@ def _gather(x: np.ndarray, *index: Array) -> np.ndarray:
     return part.copy() if part.base is not None and part.size * 8 < x.size else part
 
 
+def _dtype_for_repeats(total: np.ndarray, index: Index) -> np.dtype | None:
+    """A wider dtype, if some element may be added to so often that it would drift."""
+    if total.itemsize >= 8 and total.dtype.kind == "f":
+        return None
+    arrays = [part for part in index if np.ndim(part) and part.dtype != bool]
+    count = np.broadcast(*arrays).size
+    if len(arrays) == 1 and count > FEW_TERMS:
+        count = np.unique(arrays[0], return_counts=True)[1].max()
+    return dtype_for_sum(total.dtype, count) if count > 16 else None
+
+
 def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) -> np.ndarray:
     for values, index in pieces_of(operands, lengths):
         if not _may_repeat(index):
             total[index] += values
+        elif wide := _dtype_for_repeats(total, index):
+            total[...] = add_in_place(total.astype(wide), values.astype(wide), *index, lengths=[len(index)])
         elif (
             len(index) == 1
             and total.ndim > 1

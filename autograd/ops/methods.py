@@ -28,7 +28,7 @@ def _along_the_first_axis(function: Callable[..., Array]) -> Callable[..., Array
     return method
 
 
-_BINARY = [f for f in FUNCTIONS if isinstance(f, np.ufunc) and f.nin == 2 and f.signature is None]
+_BINARY = [f for f in FUNCTIONS if isinstance(f, np.ufunc) and f.nin == 2 and f.nout == 1 and f.signature is None]
 FUNCTIONS.update({ufunc.outer: _outer(ufunc) for ufunc in _BINARY})
 
 FUNCTIONS[np.add.reduce] = _along_the_first_axis(reductions.sum_)

@@ -7,7 +7,7 @@ import numpy as np
 from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of
-from autograd.ops.elementwise import SMOOTH_SQUARES, divisor, is_moderate
+from autograd.ops.elementwise import divisor, is_moderate, is_zero
 from autograd.ops.reductions import restore_axes
 from autograd.ops.shapes import permuted, shaped
 from autograd.tensor import Primitive
@@ -41,8 +41,14 @@ def p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdi
     return restore_axes(g, x.shape, axis) * unit
 
 
-p_norm = Primitive(_p_norm, p_norm_gradient, name="norm", inline=True)
-SMOOTH_SQUARES[p_norm] = lambda x, p, **options: np.sum(x * x, **options) if p == 2 else None
+p_norm = Primitive(
+    _p_norm,
+    p_norm_gradient,
+    name="norm",
+    inline=True,
+    ties=is_zero,
+    squared=lambda x, p, **options: np.sum(x * x, **options) if p == 2 else None,
+)
 
 
 @implements(np.linalg.vector_norm)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.engine.dispatch import implements
+from autograd.engine.sums import wide_sum, widened
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, DType, Shape, as_dtype, refuse
 from autograd.ops.shapes import permuted, shaped, spread
@@ -44,7 +45,11 @@ def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
 
 def share_among_winners(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     wins = ((x == restore_axes(out, x.shape, axis)) | np.isnan(x)).astype(g.dtype)
-    return wins * (restore_axes(g, x.shape, axis) / np.add.reduce(wins, axis, keepdims=True))
+    return wins * (restore_axes(g, x.shape, axis) / wide_sum(wins, axis, keepdims=True)).astype(g.dtype, copy=False)
+
+
+def has_several_winners(out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    return np.count_nonzero(x == restore_axes(out, x.shape, axis)) > np.count_nonzero(out == out)
 
 
 _sum = Primitive(
@@ -56,7 +61,9 @@ _sum = Primitive(
 )
 _average = Primitive(
     _mean,
-    lambda g, out, x, axis, keepdims: spread(restore_axes(g, x.shape, axis) / _count(x.size, out.size), shape=x.shape),
+    lambda g, out, x, axis, keepdims: spread(
+        widened(restore_axes(g, x.shape, axis)) / _count(x.size, out.size), shape=x.shape
+    ),
     name="mean",
     like=np.mean,
     moves=True,
@@ -64,10 +71,22 @@ _average = Primitive(
 )
 _AXIS = "The second argument is the axis. To compare with a number, use np.{}."
 _max = Primitive(
-    np.maximum.reduce, share_among_winners, name="max", like=np.max, hint=_AXIS.format("maximum"), selects=True
+    np.maximum.reduce,
+    share_among_winners,
+    name="max",
+    like=np.max,
+    ties=has_several_winners,
+    hint=_AXIS.format("maximum"),
+    selects=True,
 )
 _min = Primitive(
-    np.minimum.reduce, share_among_winners, name="min", like=np.min, hint=_AXIS.format("minimum"), selects=True
+    np.minimum.reduce,
+    share_among_winners,
+    name="min",
+    like=np.min,
+    ties=has_several_winners,
+    hint=_AXIS.format("minimum"),
+    selects=True,
 )
 
 

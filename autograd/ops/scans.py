@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autograd.engine.dispatch import FUNCTIONS, implements
+from autograd.engine.sums import dtype_for_sum
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, DType, as_dtype, axes_of, refuse
 from autograd.ops.elementwise import is_moderate
@@ -20,7 +21,7 @@ from autograd.tensor import Primitive
 
 def _sums_from_the_end(x: Array, axis: int) -> Array:
     backwards = (*[slice(None)] * axis, slice(None, None, -1))
-    return x[backwards].cumsum(axis)[backwards]
+    return x[backwards].cumsum(axis, dtype_for_sum(x.dtype, x.shape[axis]))[backwards]
 
 
 def _after(fill: int, x: Array, axis: int) -> Array:

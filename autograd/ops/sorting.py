@@ -6,7 +6,7 @@ from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of, integers, refuse
 from autograd.ops.rearranging import along
-from autograd.ops.reductions import in_rows, share_among_winners
+from autograd.ops.reductions import has_several_winners, in_rows, share_among_winners
 from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive
 
@@ -41,8 +41,14 @@ _reordered: Primitive = Primitive(
     None,
     moves=True,
 )
-_sort = Primitive(np.sort, lambda g, out, x, axis, **options: _reordered(g, out, x, axis=axis), moves=True)
-_partition = Primitive(np.partition, *_sort.rules, moves=True)
+
+
+def _repeats(out: Array, x: Array, axis: int, **options: object) -> Array:
+    return np.diff(np.sort(x, axis), axis=axis) == 0
+
+
+_sort = Primitive(np.sort, lambda g, out, x, axis, **_: _reordered(g, out, x, axis=axis), moves=True, ties=_repeats)
+_partition = Primitive(np.partition, *_sort.rules, moves=True, ties=_repeats)
 
 
 def _direction(descending: object) -> dict[str, bool]:
@@ -78,7 +84,12 @@ def _kth_smallest(rows: np.ndarray, k: int) -> np.ndarray:
     return (np.where(missing.any(-1), np.nan, kth) if missing.any() else kth.copy())[()]
 
 
-_kth = Primitive(_kth_smallest, lambda g, out, rows, k: share_among_winners(g, out, rows, -1, False), selects=True)
+_kth = Primitive(
+    _kth_smallest,
+    lambda g, out, rows, k: share_among_winners(g, out, rows, -1, False),
+    selects=True,
+    ties=lambda out, rows, k: has_several_winners(out, rows, -1, False),
+)
 
 
 @implements(np.median)

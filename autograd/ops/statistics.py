@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from autograd.engine.dispatch import FUNCTIONS, implements
+from autograd.engine.sums import wide_sum, widened
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, DType, as_array, as_dtype, as_float, axes_of, refuse
-from autograd.ops.elementwise import SMOOTH_SQUARES
+from autograd.ops.elementwise import is_zero
 from autograd.ops.norms import p_norm, p_norm_gradient
 from autograd.ops.reductions import count_where, restore_axes
 from autograd.ops.shapes import permuted, shaped
@@ -17,8 +18,8 @@ from autograd.tensor import Primitive
 
 
 def _centred(x: Array, axis: Axis) -> Array:
-    total = np.add.reduce(x, axis, keepdims=True)
-    return x - total / (x.size // max(total.size, 1))
+    total = wide_sum(x, axis, keepdims=True)
+    return x - as_dtype(total / (x.size // max(total.size, 1)), x.dtype)
 
 
 def _variance(x: Array, axis: Axis, keepdims: Any, freedom: float) -> Array:
@@ -33,12 +34,20 @@ def _std_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, fr
 
 _var = Primitive(
     _variance,
-    lambda g, out, x, axis, keepdims, freedom: _centred(x, axis) * (restore_axes(g, x.shape, axis) * 2 / freedom),
+    lambda g, out, x, axis, keepdims, freedom: (
+        _centred(x, axis) * (widened(restore_axes(g, x.shape, axis)) * 2 / freedom)
+    ),
     name="var",
     inline=True,
 )
-_std = Primitive(lambda x, **options: np.sqrt(_variance(x, **options)), _std_gradient, name="std", inline=True)
-SMOOTH_SQUARES[_std] = _var
+_std = Primitive(
+    lambda x, **options: np.sqrt(_variance(x, **options)),
+    _std_gradient,
+    name="std",
+    inline=True,
+    ties=is_zero,
+    squared=_var,
+)
 
 
 def _dispersion(root: bool) -> Callable[..., Array]:

@@ -24,6 +24,10 @@ _OPERATORS = {*_ARITHMETIC, *_COMPARISONS, np.negative, np.positive, np.absolute
 _UNREAD = object()
 
 
+class Unrepeatable(BaseException):
+    """A program could not be trusted to do what this call does, so it has to run eagerly. No `except` should stop this."""
+
+
 class TracedArray(Tensor):
     """Where eager code would have an ndarray or a NumPy scalar."""
 
@@ -36,6 +40,9 @@ class TracedNumber(Tensor):
 
     __slots__ = ()
     _stands_in = True
+
+    def _plain_type(self) -> type:
+        return type(self.dtype.type(0).item())
 
 
 def result_kind(op: Primitive, args: Sequence[object]) -> type[Tensor]:
@@ -51,10 +58,22 @@ def match_numbers(op: Primitive, args: Sequence[Array]) -> Sequence[Array]:
     if not op.elementwise or TracedNumber not in map(type, args):
         return args
     dtypes = [x.dtype for x in args if hasattr(x, "dtype") and type(x) is not TracedNumber]
+    if not dtypes and op.like in _ARITHMETIC:
+        _check_like_python(op, args)
     return [
         x.astype(np.result_type(*dtypes, x.dtype.type(0).item())) if dtypes and type(x) is TracedNumber else x
         for x in args
     ]
+
+
+def _check_like_python(op: Primitive, args: Sequence[Array]) -> None:
+    """Where Python would raise, or go past 64 bits, a guard sends the call back to it."""
+    are_whole = not any(type(x) is float or (type(x) is TracedNumber and x.dtype.kind == "f") for x in args)
+    if op.like in (np.divide, np.floor_divide, np.remainder, np.power) or are_whole:
+        with np.errstate(all="ignore"):
+            size = abs(op(*[x.astype(float).detach() if type(x) is TracedNumber else x for x in args]))
+        if not size < (2**62 if are_whole else np.inf):
+            raise Unrepeatable("its arithmetic on Python numbers overflows or fails")
 
 
 class Shadow(Storage):
@@ -108,17 +127,20 @@ class Shadow(Storage):
 class TracedValues(Cache):
     """The cache of a node made during a trace. It gives the rules TracedArrays, so that their ops are noted too."""
 
-    __slots__ = ("operands", "out", "tracer")
+    __slots__ = ("operands", "out")
 
-    def __init__(self, tracer: Tracer, out: Array, operands: Sequence[Array]) -> None:
+    def __init__(self, out: Array, operands: Sequence[Array]) -> None:
         super().__init__((), False, None)
-        self.tracer, self.out, self.operands = tracer, out, operands
+        self.out, self.operands = out, operands
 
     def recall(self, node: Node, keep: bool) -> Values:
-        return self.result(node), [self._lifted(x) for x in self.operands]
+        return self.result(node), self.stored(node)
+
+    def stored(self, node: Node) -> Sequence[Array]:
+        return [self._lifted(x) for x in self.operands]
 
     def result(self, node: Node) -> Array:
         return Bundle(map(self._lifted, self.out)) if isinstance(self.out, tuple) else self._lifted(self.out)
 
     def _lifted(self, value: Array) -> Array:
-        return wrap(value, kind=TracedArray) if self.tracer.varies(value) else value
+        return wrap(value, kind=TracedArray) if isinstance(value, np.ndarray | np.generic) else value

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import NoReturn
@@ -18,7 +19,6 @@ import numpy as np
 from autograd.backward import Gradients, Parts, Step, Wanted
 from autograd.engine import frames, inputs
 from autograd.engine.bundles import nodes_of, pick
-from autograd.engine.cache import values_of
 from autograd.engine.errors import JitError
 from autograd.engine.interpreters import Nested
 from autograd.engine.modes import run_with
@@ -28,7 +28,15 @@ from autograd.engine.views import View
 from autograd.graph import Array, Node, Options, clock, recording
 from autograd.ops.randomness import sample
 from autograd.program.program import Instruction, Program, Var, guard
-from autograd.program.stand_ins import Shadow, TracedArray, TracedNumber, TracedValues, match_numbers, result_kind
+from autograd.program.stand_ins import (
+    Shadow,
+    TracedArray,
+    TracedNumber,
+    TracedValues,
+    Unrepeatable,
+    match_numbers,
+    result_kind,
+)
 from autograd.tensor import Primitive, Tensor, wrap
 
 _FIXES = {
@@ -45,10 +53,6 @@ _FIXES = {
 }
 
 
-class InsideAGraph(Exception):
-    """The function uses a Tensor that gradients have yet to flow through."""
-
-
 class Tracer(Nested):
     def __init__(self, inline: bool = True) -> None:
         """With `inline`, an op that is made of others is noted as those."""
@@ -56,12 +60,13 @@ class Tracer(Nested):
         self.inline, self.since = inline, next(clock)
         self.program = Program()
         self.known: dict[int, tuple[Var, Array]] = {}  # a value's id -> its variable, and the value, kept alive
-        self.twins: dict[Tensor, Tensor] = {}
+        self.twins: dict[int, tuple[Tensor, Tensor]] = {}  # by the original's id: it, kept alive, and its twin
         self.generators: dict[int, np.random.Generator] = {}  # copies to draw from, so that the real ones stay put
         self.gradient_pairs: list[tuple[Var, Var]] = []  # a gradient, and what it is the gradient of
         self.frames: dict[FrameType, None] = {}  # the user's, whose variables give names
         self.refusal: JitError | None = None
         self.phase = "forward"
+        self.has_witness = False
 
     def bind(self, value: Array, var: Var) -> Array:
         self.known[id(value)] = var, value
@@ -92,20 +97,21 @@ class Tracer(Nested):
         storage = tensor._storage
         if storage.born > self.since:
             return tensor
-        if tensor not in self.twins:
-            if isinstance(storage, View):
-                self.twins[tensor] = run_with(recording, storage.is_recorded, storage.path.follow, storage.base)
-            elif tensor.node and tensor.node.op.rules:
-                raise InsideAGraph
-            else:
-                value = self.outside(lambda: tensor.detach().copy("K").storage.read())
-                var = Var(value, "state", tensor.name or "")
-                self.program.state[var] = tensor
-                self.twins[tensor] = wrap(
-                    self.bind(value, var), tensor.node, TracedArray if tensor._stands_in else Tensor
-                )
-                self.twins[tensor]._storage = Shadow(self, value, original=tensor)
-        return self.twins[tensor]
+        if id(tensor) not in self.twins:
+            self.twins[id(tensor)] = tensor, self._twin(tensor)
+        return self.twins[id(tensor)][1]
+
+    def _twin(self, tensor: Tensor) -> Tensor:
+        if isinstance(storage := tensor._storage, View):
+            return run_with(recording, storage.is_recorded, storage.path.follow, storage.base)
+        if tensor.node and tensor.node.op.rules:
+            raise Unrepeatable("gradients have to flow through it")
+        value = self.outside(lambda: tensor.detach().copy("K").storage.read())
+        var = Var(value, "state", tensor.name or "")
+        self.program.state[var] = tensor
+        twin = wrap(self.bind(value, var), tensor.node, TracedArray if tensor._stands_in else Tensor)
+        twin._storage = Shadow(self, value, original=tensor)
+        return twin
 
     def storage_of(self, tensor: Tensor) -> Storage:
         tensor = self.stand_in(tensor)
@@ -120,10 +126,10 @@ class Tracer(Nested):
             return convert(value)
         if how == "numpy()":
             return wrap(value, kind=TracedArray)
-        if how == "item()":
+        if how == "item()" and value.dtype != bool:
             return wrap(wrap(value).reshape(()).astype(type(value.item())).storage.read(), kind=TracedNumber)
         answer = convert(value)
-        if convert in (bool, operator.index) or how == "int()":
+        if convert in (bool, operator.index) or how in ("int()", "item()", "a look-up"):
             seen = wrap(value).reshape(()).astype(type(answer), copy=False)
             self.note(guard, [self.var(seen), answer], {}, np.True_, ())
         else:
@@ -133,6 +139,14 @@ class Tracer(Nested):
     # Ops.
 
     def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
+        if (
+            profile := sys.getprofile()
+        ) and self.has_witness:  # it would slow each op down, and has nothing to see here
+            sys.setprofile(None)
+            try:
+                return self.apply(op, args, kwargs)
+            finally:
+                sys.setprofile(profile)
         if op is not sample and not any(isinstance(x, Tensor) for x in args):
             return self.outer.apply(op, args, kwargs)
         if any(isinstance(x, Tensor) for x in leaves(kwargs)):
@@ -154,7 +168,6 @@ class Tracer(Nested):
         if not varies and not op.rules:
             return result
         kind, nodes = result_kind(op, args), nodes_of(result)
-        held = [values_of(node) for node in nodes]
         if varies and op.inline and self.inline:
             inner = run_with(recording, False, op.forward, *[self._inline_operand(x, op) for x in args], **kwargs)
             result = self._as_result(result, inner, kind, op.name)
@@ -165,8 +178,9 @@ class Tracer(Nested):
         elif not nodes and isinstance(result, Tensor):
             result = wrap(result._storage.read(), kind=kind)
         outputs = [_values_in(result), *(_values_in(x) for x in leaves(result) if len(nodes) > 1 and x.node)]
-        for node, (_, read), out in zip(nodes, held, outputs, strict=False):
-            node.cache = TracedValues(self, out, read)
+        for node, out in zip(nodes, outputs, strict=False):
+            read = [values[i] if i in node.parents and node.op is not pick else x for i, x in enumerate(node.args)]
+            node.cache = TracedValues(out, read)
         if nodes:
             nodes[0].notes["operands"] = {parent: self.var(values[i]) for i, parent in nodes[0].parents.items()}
         return result
@@ -211,7 +225,8 @@ class Tracer(Nested):
         if isinstance(result, Tensor) and result.node:
             result._storage.value = value
             return result
-        return wrap(value, kind=kind)
+        result = wrap(value, kind=kind)
+        return bool(result) if kind is TracedNumber and var.dtype == bool else result  # only True itself `is True`
 
     def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
         values: dict[Node, Var] = {}
@@ -223,7 +238,7 @@ class Tracer(Nested):
         def naming_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
             pair(g, node)
             values.update(node.notes.get("operands", ()))
-            return step(node, g, positions)
+            return step(node, inputs.as_tensor(g), positions)
 
         self.phase = "backward"
         found = self.outer.gradients(seeds, naming_step, wanted, masked)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -59,7 +60,7 @@ def _scalar_gradient(tape: Tape) -> Tree:
     if not isinstance(y, Tensor) or y.size != 1:
         found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
         raise ValueError(f"grad needs a function that returns a scalar, not {found}. Sum it, or use jacobian.")
-    return rebuild(tape.inputs, map(tape.release, tape.pull([unit_seed(y)])))
+    return rebuild(tape.inputs, map(tape.release, tape.derive(lambda tape: tape.pull([unit_seed(y)]))))
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -83,7 +84,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     def both(*args: object, **kwargs: object) -> tuple[Tree, Tree]:
         tape = _record(f, argnums, args, kwargs)
         gradient = _scalar_gradient(tape)
-        return tape.release(tape.output) if tape.is_open else tape.output.numpy(), gradient
+        return tape.release(tape.output) if tape.is_open else tape.output.detach().numpy(), gradient
 
     return both
 
@@ -95,7 +96,7 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Function]:
     def pullback(cotangent: Tree) -> Tree:
         given = _matching_leaves(cotangent, tape.output, "cotangents")
         keep = recording.get() and any(isinstance(g, Tensor) and g.node for g in given)
-        pulled = tape.pull(given)
+        pulled = tape.derive(lambda tape: tape.pull(given))
         return rebuild(tape.inputs, [g if keep and isinstance(g, Tensor) else tape.release(g) for g in pulled])
 
     return tree_map(tape.release, tape.output), pullback
@@ -113,7 +114,8 @@ def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tr
     if not isinstance(args, (list, tuple)) or not isinstance(tangents, (list, tuple)):
         raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
     tape = Tape(lambda inputs: f(*inputs), args)
-    pushed = _transposed(tape).pull(_matching_leaves(tangents, tape.inputs, "tangents"))
+    given = _matching_leaves(tangents, tape.inputs, "tangents")
+    pushed = tape.derive(lambda tape: _transposed(tape).pull(given))
     return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, pushed))
 
 
@@ -132,20 +134,35 @@ def _rows(tape: Tape) -> list[list[Array]]:
     return blocks
 
 
+def _blocks(tape: Tape) -> list[Array]:
+    if (
+        sum(y.size for y in tape.outputs) > 4 * sum(x.size for x in tape.nodes.values()) + 16
+    ):  # a pass per input is fewer
+        return [block.T for column in zip(*_rows(_transposed(tape)), strict=True) for block in column]
+    return [block for row in _rows(tape) for block in row]
+
+
+def _check_fits(rows: int, columns: int, row_bytes: int) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 64 << 30
+    if 2 * rows * row_bytes > memory:  # the rows, and the matrix that is made of them
+        raise MemoryError(
+            f"A matrix of {rows:,} by {columns:,} derivatives takes {rows * row_bytes / 1e9:,.1f} GB, which won't fit in "
+            "memory. Multiply by it without forming it: use hvp for a Hessian, and jvp or vjp for a Jacobian."
+        )
+
+
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """Every derivative of `f`, shaped `output.shape + input.shape`."""
 
     @functools.wraps(f)
     def derivatives(*args: object, **kwargs: object) -> Tree:
         tape = _record(f, argnums, args, kwargs)
-        shapes = [x.shape for x in tape.nodes.values()]
-        if sum(y.size for y in tape.outputs) > 4 * sum(map(math.prod, shapes)) + 16:  # a pass per input is fewer
-            blocks = [[block.T for block in column] for column in zip(*_rows(_transposed(tape)), strict=True)]
-        else:
-            blocks = _rows(tape)
+        inputs = list(tape.nodes.values())
+        _check_fits(sum(y.size for y in tape.outputs), sum(x.size for x in inputs), sum(x.nbytes for x in inputs))
+        blocks = iter(tape.derive(_blocks))
         nested = [
-            rebuild(tape.inputs, [tape.release(b.reshape(y.shape + s)) for b, s in zip(row, shapes, strict=True)])
-            for y, row in zip(tape.outputs, blocks, strict=True)
+            rebuild(tape.inputs, [tape.release(next(blocks).reshape(y.shape + x.shape)) for x in inputs])
+            for y in tape.outputs
         ]
         return rebuild(tape.output, nested)
 

@@ -1,21 +1,32 @@
 """`Tape`: one recorded run of a function, which every derivative in `derivatives` is pulled from."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from autograd.backward import Gradients, Parts, Step, on_kept_arrays
+from autograd.backward import Gradients, Parts, Step, on_retained_arrays
+from autograd.engine import disguise
 from autograd.engine.cache import values_of
-from autograd.engine.dispatch import Function
+from autograd.engine.dispatch import FUNCTIONS, Function
+from autograd.engine.frames import Source
 from autograd.engine.inputs import as_tensor
 from autograd.engine.lifetimes import is_gone
-from autograd.engine.modes import run_with
+from autograd.engine.modes import no_grad, run_with
 from autograd.engine.ownership import claim
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
 from autograd.graph import Array, Node, ancestors, clock, recording
 from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
+from autograd.transforms.pieces import smooth_copy, with_slopes_of
 
 _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
+
+
+class CutOff(TypeError, AssertionError):
+    """An output depends on an input, but not through the graph. To `gradcheck`, that is a wrong gradient."""
 
 
 def _new_input(x: Array) -> Tensor:
@@ -31,9 +42,31 @@ def _new_input(x: Array) -> Tensor:
             )
         tensor = x if isinstance(x, Tensor) else Tensor(x)
         value = (tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)).storage.read()
+        value = value[()] if isinstance(x, (int, float, np.generic)) else value
         if tensor.node and recording.get():
             parents[0] = tensor.node
-    return wrap(value, Node(_INPUT, [value], {}, value, parents))
+    node = Node(_INPUT, [value], {}, value, parents)
+    node.notes["is input"] = True
+    result = wrap(value, node)
+    return FUNCTIONS["pandas input"](result, x) if hasattr(x, "iloc") else result
+
+
+def _call(f: Function, inputs: Tree, run: disguise.Run) -> Tree:
+    """`f(inputs)`, recorded. What Tensors had to refuse on the way is raised, whatever `f` made of it."""
+    try:
+        output = run_with(disguise.run, run, run_with, recording, True, f, inputs)
+    except Exception as error:
+        if run.refusal is None or error is run.refusal:
+            raise
+        if error.__cause__ is run.refusal:  # NumPy hides our message about `array[i] = t` behind its own
+            raise run.refusal.with_traceback(error.__traceback__) from None
+        raise run.refusal from error
+    if run.refusal:
+        run.refusal.add_note(
+            f"This came from {run.refused_at}. The function caught it, and went another way than on plain arrays."
+        )
+        raise run.refusal
+    return tree_map(_as_output, output)
 
 
 def _as_output(y: object) -> Tensor:
@@ -45,7 +78,7 @@ def _as_output(y: object) -> Tensor:
 def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """As `on_tensors`, where only the gradient itself will be differentiated."""
     out, args = values_of(node)
-    return node.op.pull(as_tensor(g), out, args, node.kwargs, positions)
+    return node.op.pull(as_tensor(g), as_tensor(out), [*map(as_tensor, args)], node.kwargs, positions)
 
 
 class Tape:
@@ -55,18 +88,37 @@ class Tape:
         self.since = next(clock) if since is None else since
         self.inputs = tree_map(_new_input, inputs)
         self.nodes: dict[Node, Array] = {x.node: x.node.out for x in leaves(self.inputs)}  # each input's value
+        run = disguise.Run(self.since, not all(isinstance(x, Tensor) and not x._stands_in for x in leaves(inputs)))
         try:
-            self.output = tree_map(_as_output, run_with(recording, True, f, rebuild(self.inputs, leaves(self.inputs))))
+            self.output = _call(f, rebuild(self.inputs, leaves(self.inputs)), run)
         except (TypeError, ValueError) as error:
-            if isinstance(error.__cause__, TypeError) and "with a sequence" in str(error):
-                raise error.__cause__ from None  # NumPy hides our message about `array[i] = t` behind its own
             if type(inputs) is list and all(type(x) in (int, float) for x in inputs):
                 error.add_note("A list is taken as separate inputs. For one vector, pass np.array(x).")
-            raise
+            raise disguise.refusal(error) if error is run.refusal else error  # noqa: B904  (the same error)
         self.outputs = leaves(self.output)
-        graph = ancestors([y.node for y in self.outputs if y.node], self.since)
-        self.is_open = self._reaches_outside(graph)
-        self.between = self._made_from_inputs(graph) if self.is_open or since is not None else None
+        self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
+        self.is_open = self._reaches_outside(self.graph)
+        self.between = self._made_from_inputs(self.graph) if self.is_open or since is not None else None
+        if run.cut:
+            self._check_cut(f, run.cut)
+
+    def _check_cut(self, f: Function, line: Source) -> None:
+        """`f` took some numbers out of the graph. That does no harm, unless they were an output's only way to move."""
+        made = self._made_from_inputs(self.graph)
+        cut_off = [k for k, y in enumerate(self.outputs) if y.node not in made and y.dtype.kind == "f"]
+        unused = self.nodes.keys() - self.graph
+        for moving, watched in (self.nodes.keys(), cut_off), (unused, range(len(self.outputs))):
+            if not (moving and watched):
+                continue
+            outputs = []
+            for size in (1e-3, 2e-3):  # both on one side, in case f has a step just here
+                moved = [wrap(x) + (node in moving) * size * (abs(wrap(x)) + 0.01) for node, x in self.nodes.items()]
+                outputs.append(leaves(tree_map(_as_output, no_grad(f)(rebuild(self.inputs, moved)))))
+            if not all(np.array_equal(outputs[0][k], outputs[1][k], equal_nan=True) for k in watched):
+                raise CutOff(
+                    f"The result depends on an input only through numbers that were taken out of the graph, at {line}. "
+                    "Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them."
+                )
 
     def _reaches_outside(self, graph: set[Node]) -> bool:
         """Whether it depends on a Tensor that needs a gradient for reasons of its own."""
@@ -83,10 +135,27 @@ class Tape:
 
     def _towards_inputs(self, step: Step) -> Step:
         """`step`, sending nothing to nodes that the inputs have no part in."""
-        between = self.between
-        if between is None:
+        if self.between is None:
             return step
-        return lambda node, g, positions: step(node, g, [i for i in positions if node.parents[i] in between])
+        others = self.graph - self.between
+        return lambda node, g, positions: step(node, g, [i for i in positions if node.parents[i] not in others])
+
+    def derive(self, how: Callable[[Tape], list[Array]]) -> list[Array]:
+        """`how(self)`, some derivatives of the function. If it is at a kink, theirs come from one smooth piece."""
+        if not (self.is_open and recording.get() and self._piece):
+            return how(self)
+        return list(map(with_slopes_of, no_grad(how)(self), how(self._piece)))
+
+    @functools.cached_property
+    def _piece(self) -> Tape | None:
+        assert self.between is not None
+        if not (twins := smooth_copy(self.nodes, self.between)):
+            return None
+        piece = copy.copy(self)
+        piece.outputs = [wrap(y.storage.read(), twins.get(y.node, y.node)) for y in self.outputs]
+        piece.graph = ancestors([y.node for y in piece.outputs if y.node], self.since)
+        piece.between = self._made_from_inputs(piece.graph)
+        return piece
 
     def pull(self, cotangents: Sequence[Array]) -> list[Array]:
         """The gradient of each input, given that of each output (or None). Arrays among them are fresh."""
@@ -98,7 +167,7 @@ class Tape:
         # an unused element may do no harm until the next derivative.
         varies = self.is_open or any(isinstance(g, Tensor) and g.requires_grad for g in seeds.values())
         is_recorded = varies and bool(recording.get())
-        step: Step = (on_tensors if self.is_open else _on_constants) if is_recorded else on_kept_arrays
+        step: Step = (on_tensors if self.is_open else _on_constants) if is_recorded else on_retained_arrays
         if not is_recorded:
             seeds = {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()}
         found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_recorded)
@@ -110,4 +179,4 @@ class Tape:
             return x
         if x.node and recording.get() and self._reaches_outside(ancestors([x.node], self.since)):
             return wrap(x.storage.read(), x.node)
-        return x.numpy()
+        return x.detach().numpy()

@@ -15,7 +15,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from autograd.backward import Gradients, Parts, Step, Wanted, on_kept_arrays, sweep
+from autograd.backward import Gradients, Parts, Step, Wanted, on_retained_arrays, sweep
 from autograd.engine import frames, inputs
 from autograd.engine.cache import replay
 from autograd.engine.interpreters import Nested, is_running
@@ -146,7 +146,7 @@ class Debugger(Nested):
             return FloatingPointError("The gradient that the backward pass was given holds a NaN or an inf. Mend it.")
         leading = _leading_to(wanted, seeds)
         edges: list[tuple[Node, int, Array, Array]] = []
-        masked_step = Masked(on_kept_arrays, seeds)
+        masked_step = Masked(on_retained_arrays, seeds)
 
         def noting_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
             for i, part in masked_step(node, g, [i for i in positions if node.parents[i] in leading]):

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from autograd.backward import Parts, on_kept_arrays, sweep
+from autograd.backward import Parts, on_retained_arrays, sweep
 from autograd.engine.cache import blank_like, replay
 from autograd.engine.masks import Masked
 from autograd.engine.members import NAMES
@@ -197,7 +197,7 @@ def _steps(root: Node, seed: Array, of: dict[Node, Value]) -> list[Step]:
     room = FILLING_BYTES
 
     def plain_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
-        for i, part in on_kept_arrays(node, g, positions):
+        for i, part in on_retained_arrays(node, g, positions):
             unmasked[i] = _all_finite(part)
             yield i, part
 

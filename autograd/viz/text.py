@@ -25,7 +25,7 @@ def as_text(root: Value, steps: list[Step]) -> str:
 
 
 def _row(step: Step) -> list[str]:
-    notes = "; ".join(step.notes)
+    notes = "; ".join(step.notes).replace("→", "->")  # Windows' usual encoding has no arrow
     return [str(step.number), step.source.definition, step.rule, str(step.target.shape), _brief(step.outgoing), notes]
 
 

@@ -19,7 +19,7 @@ from nn.layers.activations import Array
 from nn.layers.basic import dense_op
 from nn.layers.images import conv_op
 from nn.layers.module import Module
-from nn.training.data import Loss, Table, as_rows, check_labels
+from nn.training.data import Loss, Rows, Table, as_rows, check_labels
 
 
 def is_product(step: Operation) -> bool:
@@ -158,9 +158,9 @@ def _scratch_attributes(model: Module) -> Iterator[None]:
             module.__dict__ = attributes
 
 
-def _sample(X: np.ndarray) -> np.ndarray:
+def _sample(X: Rows) -> np.ndarray:
     """The same rows each time, and few enough to keep the graph small."""
-    count = min(len(X), int(np.clip(200_000 // X[0].size, 64, 1024)))
+    count = min(len(X), int(np.clip(200_000 // X.array[0].size, 64, 1024)))
     return np.sort(np.random.default_rng(0).choice(len(X), count, replace=False))
 
 

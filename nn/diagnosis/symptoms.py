@@ -2,12 +2,12 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from autograd import Graph, Operation
+from autograd import Graph, Operation, Tensor
 from nn.diagnosis.inspection import Inspection, Layer, by_unit, is_product
 from nn.layers.activations import Array, relu_op, sigmoid_op
 from nn.layers.basic import Dropout
@@ -44,6 +44,23 @@ def broadcast_target(graph: Graph, output: Array, y: np.ndarray) -> Iterator[Fin
                 "prediction with every target. The best it can learn is their mean.",
                 f"Give the targets the predictions' shape, with np.asarray(y).reshape{(-1, *shape[1:])}.",
             )
+
+
+UNLISTED = (
+    "So it would never be trained or saved. Create each layer in __init__ and assign it to an attribute, "
+    "not only to a variable in a lambda. Or freeze it with requires_grad = False."
+)
+
+
+def unlisted_parameters(graph: Graph, listed: Iterable[Tensor]) -> list[str]:
+    """In words, each trainable Tensor in the graph that is not among those listed."""
+    known, found = set(map(graph.find, listed)), {}
+    for step in graph.operations:
+        for i, parent in step.parents.items():
+            if not parent.op.rules and parent not in known:
+                place = f" in a {type(step.blocks[-1]).__name__}" if step.blocks else ""
+                found[parent] = f"a trainable Tensor of shape {step.args[i].shape}{place}"
+    return list(found.values())
 
 
 def symmetric_weights(seen: Inspection) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Activation functions. They take Tensors, or plain arrays."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,12 @@ def floats(x: Array) -> Array:
     return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
 
+def in_float32(op: Callable[..., Array], x: Array, *args: Array, **options: object) -> Array:
+    """`op`, which would overflow on float16: that ends at 65,504, and so holds neither 300² nor a large count."""
+    wide = [each.astype(np.float32) if each.dtype == np.float16 else each for each in (x, *args)]
+    return op(*wide, **options).astype(np.float16)
+
+
 @np.errstate(over="ignore")  # 1 / inf is the right answer
 def _logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
@@ -34,14 +41,25 @@ def _leaky_slopes(x: Array, slope: float) -> Array:
     return (x > 0).astype(x.dtype) * (1 - slope) + slope
 
 
-def _activation(name: str, forward: Callable[..., Array], *rules: Callable[..., Array] | None) -> Primitive:
-    return Primitive(forward, *rules, name=name, letter="a", elementwise=True, inline=True)
+def _activation(
+    name: str, forward: Callable[..., Array], *rules: Callable[..., Array] | None, **traits: Any
+) -> Primitive:
+    return Primitive(forward, *rules, name=name, letter="a", elementwise=True, inline=True, **traits)
+
+
+def _at_zero(out: Array, x: Array, **options: float) -> Array:
+    return x == 0
 
 
 sigmoid_op = _activation("sigmoid", _logistic, lambda g, out, x: g * out * (1 - out))
-relu_op = _activation("relu", _positive_part, lambda g, out, x: g * (out > 0))
+relu_op = _activation(
+    "relu", _positive_part, lambda g, out, x: g * ~(out <= 0), selects=True, ties=_at_zero
+)  # a NaN is not <= 0
 _leaky_relu = _activation(
-    "leaky_relu", lambda x, slope: _leaky_slopes(x, slope) * x, lambda g, out, x, slope: _leaky_slopes(x, slope) * g
+    "leaky_relu",
+    lambda x, slope: _leaky_slopes(x, slope) * x,
+    lambda g, out, x, slope: _leaky_slopes(x, slope) * g,
+    ties=_at_zero,
 )
 _softplus = _activation(
     "softplus", lambda x: _positive_part(x) + np.log1p(np.exp(-np.abs(x))), lambda g, out, x: g * sigmoid_op(x)
@@ -80,8 +98,11 @@ counting = functools.lru_cache(maxsize=32)(np.arange)
 
 
 def sums(x: Array, axis: Axes) -> Array:
-    if axis != -1 or not x.ndim or not 0 < x.shape[-1] <= 4096:
-        return np.add.reduce(x, axis, keepdims=True)
+    if axis != -1 or not x.ndim or not 0 < x.shape[-1] <= 2048:
+        # Along any but the innermost axis NumPy adds one by one, and a long sum of narrow floats would drift.
+        terms = math.prod(x.shape[i] for i in np.atleast_1d(axis).tolist()) if axis is not None and x.ndim else 0
+        drifts = x.itemsize == 2 or (x.itemsize == 4 and terms > 2048)
+        return np.add.reduce(x, axis, np.float64 if drifts else None, keepdims=True).astype(x.dtype, copy=False)
     ones = _ones((x.shape[-1], 1), x.dtype)
     return x.dot(ones) if x.ndim <= 2 else x.reshape(-1, len(ones)).dot(ones).reshape(*x.shape[:-1], 1)
 
@@ -131,9 +152,16 @@ def _log_of_summed_exp(x: Array, axis: Axes) -> Array:
     return top + np.log(sums(np.exp(x - top), axis))
 
 
+def _logsumexp_slope(g: Array, out: Array, x: Array, axis: Axes) -> Array:
+    is_empty = out == -np.inf  # a row of impossible things stays impossible, and its softmax would be NaN
+    if np.count_nonzero(is_empty):
+        return g * ~is_empty * softmax_op(np.where(is_empty, 0, x), axis=axis)
+    return g * softmax_op(x, axis=axis)
+
+
 _logsumexp = Primitive(
     _log_of_summed_exp,
-    lambda g, out, x, axis: g * softmax_op(x, axis=axis),
+    _logsumexp_slope,
     name="logsumexp",
     cure=_EMPTY_ROW,
     inline=True,

@@ -126,6 +126,10 @@ class Embedding(Module):
         return self.weight[indices]
 
 
+# A product that says that it selects, so that what was dropped sends back 0 whatever its slope.
+_drop = Primitive(np.multiply, lambda g, out, x, factors: g * factors, None, selects=True)
+
+
 class Dropout(Module):
     """In training, zeroes each element with probability `p`, and scales the rest up to keep the mean."""
 
@@ -139,7 +143,7 @@ class Dropout(Module):
         if not self.training or not self.p:
             return x
         kept = draw(self.rng, "random", size=x.shape, dtype=np.float32) >= self.p
-        return x * (kept.astype(x.dtype) * (1 / (1 - self.p) if self.p < 1 else 0))
+        return _drop(x, kept.astype(x.dtype) * (1 / (1 - self.p) if self.p < 1 else 0))
 
 
 class Flatten(Module):

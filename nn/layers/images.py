@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import Primitive, Tensor
-from nn.layers.activations import Array, floats
+from nn.layers.activations import Array, floats, sums
 from nn.layers.basic import Seed, as_input, check_sizes, initial_weights
 from nn.layers.module import Module, Parameter
 
@@ -112,7 +112,7 @@ conv_op: Primitive = Primitive(
     _conv_forward,
     lambda g, out, x, weight, bias, **steps: _to_input(g, weight, shape=x.shape, **steps),
     lambda g, out, x, weight, bias, **steps: _to_weight(g, x, shape=weight.shape, **steps),
-    lambda g, out, x, weight, bias, **steps: np.add.reduce(g, (0, 2, 3)),
+    lambda g, out, x, weight, bias, **steps: sums(sums(g, 2), (0, 2, 3)).reshape(-1),
     name="conv2d",
     letter="z",
     pure=True,

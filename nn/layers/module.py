@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections import UserList, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from dataclasses import is_dataclass
+from types import MethodType, SimpleNamespace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Block, Tensor
 
-_CONTAINERS = list, tuple, dict, deque
+ARRAYS = "arrays/"  # the start of an ndarray attribute's key. Any may be missing or new, since some are mere caches
 _PLAIN = int, float, bool, str
 
 
@@ -50,7 +53,11 @@ class Module(Block):
 
     def named_members(self) -> Iterator[tuple[str, Any]]:
         """Each module, Tensor and random generator inside, once, with its dotted path."""
-        return _members(self, "", {id(self)})
+        found: dict[int, tuple[str, object]] = {id(self): ("", self)}
+        for path, x, _, _ in places(self):
+            if isinstance(x, (Tensor, Module)) or type(x).__name__ == "Generator":  # importing np.random is slow
+                found.setdefault(id(x), (path, x))
+        return iter(list(found.values())[1:])
 
     def named_modules(self) -> list[tuple[str, Module]]:
         """This module, under the path "", and all those inside it."""
@@ -84,20 +91,62 @@ class Module(Block):
         return {path: x for path, x in tensors.items() if _is_parameter(x) or not x.requires_grad}
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """Copies of the `state_tensors`, as ndarrays."""
-        return {path: tensor.numpy() for path, tensor in self.state_tensors().items()}
+        """Copies of the `state_tensors` as ndarrays, and of the ndarray attributes under "arrays/"."""
+        arrays = {ARRAYS + path: x for path, x, _, _ in places(self) if isinstance(x, np.ndarray) and _is_storable(x)}
+        return copies(self.state_tensors() | arrays)
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Take on `state`: all of it or, if anything does not fit, none."""
-        load_state(self.state_tensors(), state)
+        tensors = self.state_tensors()
+        finishing(functools.partial(assign_state, self, tensors, checked_state(tensors, state), state))
 
     def __repr__(self) -> str:
         return "\n".join(_outline(self, "", {id(self)}))
 
 
-def load_state(tensors: Mapping[str, Tensor], state: Mapping[str, ArrayLike]) -> None:
-    for key, array in checked_state(tensors, state).items():
+def _is_storable(array: np.ndarray) -> bool:
+    return array.dtype.kind in "fiub" and array.itemsize <= 8
+
+
+def copies(state: Mapping[str, Tensor | np.ndarray]) -> dict[str, np.ndarray]:
+    """In C order, since safetensors writes an array's memory as it lies."""
+    return {key: np.array(x.numpy() if isinstance(x, Tensor) else x, order="C") for key, x in state.items()}
+
+
+def finishing(assign: Callable[[], object]) -> None:
+    """Do something that may safely be done twice, and see it through even if Ctrl-C comes in the middle."""
+    try:
+        assign()
+    except KeyboardInterrupt:
+        assign()
+        raise
+
+
+def assign_state(
+    module: Module | None,
+    tensors: Mapping[str, Tensor],
+    checked: Mapping[str, np.ndarray],
+    state: Mapping[str, ArrayLike],
+) -> None:
+    for key, array in checked.items():
         tensors[key].data = array
+    found = {place.path: place for place in places(module)} if module is not None else {}
+    for path, array in ((key.removeprefix(ARRAYS), np.array(x)) for key, x in state.items() if key.startswith(ARRAYS)):
+        above, _, name = path.rpartition(".")
+        _, old, holder, slot = found.get(path) or Place(
+            path, None, found[above].value if above in found else module if not above else None, name
+        )
+        if not isinstance(old, np.ndarray | None) or (
+            old is not None and old.dtype == array.dtype and np.array_equal(old, array)
+        ):
+            continue
+        # The old array may be the user's own data, so it is replaced, and written to only where it can't be.
+        if isinstance(holder, MutableMapping) or (isinstance(holder, MutableSequence) and path in found):
+            holder[slot] = array
+        elif isinstance(holder, (Module, SimpleNamespace)) or is_dataclass(holder):
+            object.__setattr__(holder, str(slot), array)
+        elif old is not None and old.shape == array.shape and old.flags.writeable:
+            old[...] = array
 
 
 def checked_state(tensors: Mapping[str, Tensor], state: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
@@ -105,6 +154,7 @@ def checked_state(tensors: Mapping[str, Tensor], state: Mapping[str, ArrayLike])
     if isinstance(state, (str, os.PathLike)):
         raise TypeError("load_state_dict takes a dict of arrays. For a file, use nn.load(path, model).")
     missing, unexpected = [key for key in tensors if key not in state], [key for key in state if key not in tensors]
+    unexpected = [key for key in unexpected if not key.startswith(ARRAYS)]
     problems = [f"{key} {tensors[key].shape} is missing" for key in missing]
     problems += [f"{key} {np.shape(state[key])} is unexpected" for key in unexpected]
     arrays = {key: Tensor(state[key]).numpy() for key in tensors if key in state}
@@ -122,26 +172,67 @@ def _is_parameter(x: object) -> bool:
     return isinstance(x, Parameter) or (isinstance(x, Tensor) and x.requires_grad and x.is_leaf)
 
 
-def _held(holder: Mapping, prefix: str, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Each value with its path, then whatever it holds if it is a list, a tuple or a dict."""
-    for key, value in holder.items():
-        yield f"{prefix}{key}", value
-        if isinstance(value, _CONTAINERS) and id(value) not in around:
-            items = enumerate(value) if not isinstance(value, dict) else value.items()
-            inner = {key: x for key, x in items if type(x) not in _PLAIN}
-            yield from _held(inner, f"{prefix}{key}.", (*around, id(value)))
-        elif isinstance(value, set) and any(isinstance(x, (Module, Parameter)) for x in value):
-            raise TypeError(f"{prefix}{key} is a set, which has no order to save or train by. Use a list or a dict.")
+class Place(NamedTuple):
+    """A value, its dotted path, and where it is kept: `holder[key]`, or an attribute `key` of `holder`."""
+
+    path: str
+    value: Any
+    holder: Any
+    key: Any
 
 
-def _members(module: Module, prefix: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    for path, value in _held(module.named_attributes(), prefix):
-        # A generator is known by name, since importing np.random is slow.
-        if (isinstance(value, (Tensor, Module)) or type(value).__name__ == "Generator") and id(value) not in seen:
-            seen.add(id(value))
-            yield path, value
-            if isinstance(value, Module):
-                yield from _members(value, f"{path}.", seen)
+def _contents(path: str, value: object) -> Iterable[tuple[object, object]]:
+    """What a plain container holds."""
+    if isinstance(value, set) and any(isinstance(x, (Module, Parameter)) for x in value):
+        raise TypeError(f"{path} is a set, which has no order to save or train by. Use a list or a dict.")
+    return (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, (list, tuple, deque))
+        else ()
+    )
+
+
+def _hidden_contents(value: Any) -> Iterable[tuple[object, object]]:
+    """What any other mapping or record holds, and what a wrapped function calls. A wrapper adds nothing to a path."""
+    if isinstance(value, (Mapping, UserList)) and not isinstance(value, dict):
+        return value.items() if isinstance(value, Mapping) else enumerate(value)
+    if isinstance(value, SimpleNamespace) or (is_dataclass(type(value)) and not isinstance(value, Module)):
+        return [
+            (name, getattr(value, name, None)) for name in getattr(value, "__dataclass_fields__", None) or vars(value)
+        ]
+    if isinstance(value, functools.partial):
+        return [(None, value.func), *enumerate(value.args), *value.keywords.items()]
+    if isinstance(value, MethodType):
+        return [(None, value.__self__)]
+    return [(None, value.__wrapped__)] if "__wrapped__" in getattr(value, "__dict__", ()) else ()
+
+
+def places(module: Module, deep: bool = True, wrapped: bool = True) -> Iterator[Place]:
+    """All that a module holds, in order of definition. What is wrapped comes last, so that it takes no other's path."""
+    seen, hidden = {id(module)}, deque[tuple[str, object]]()
+
+    def visit(prefix: str, holder: object, items: Iterable[tuple[object, object]]) -> Iterator[Place]:
+        for key, value in items:
+            if type(value) in _PLAIN and not isinstance(holder, Module):
+                continue
+            path = prefix[:-1] if key is None and not isinstance(holder, Mapping) else f"{prefix}{key}"
+            yield Place(path, value, holder, key)
+            if id(value) not in seen and (deep or not isinstance(value, Module)):
+                seen.add(id(value))
+                hidden.append((path, value))
+                inner = value.named_attributes().items() if isinstance(value, Module) else _contents(path, value)
+                yield from visit(f"{path}.", value, inner)
+
+    yield from visit("", module, module.named_attributes().items())
+    while hidden and wrapped:
+        path, value = hidden.popleft()
+        yield from visit(f"{path}.", value, _hidden_contents(value))
+
+
+def plainly_held(module: Module) -> set[str]:
+    return {place.path for place in places(module, wrapped=False)}
 
 
 def is_setting(value: object) -> bool:
@@ -152,7 +243,7 @@ def is_setting(value: object) -> bool:
 def _outline(module: Module, label: str, shown: set[int]) -> list[str]:
     """A line with the module's shapes, settings and size, then those of its layers, indented."""
     fields, lines = [], []
-    for name, value in _held(module.named_attributes(), ""):
+    for name, value, _, _ in places(module, deep=False):
         if isinstance(value, Module) and id(value) not in shown:
             shown.add(id(value))
             lines += _outline(value, f"{name}: ", shown)

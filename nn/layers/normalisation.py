@@ -15,8 +15,6 @@ Axes = int | tuple[int, ...]
 
 
 def _mean(x: Array, axes: Axes) -> Array:
-    if x.dtype == np.float16:  # its sum could overflow
-        return x.mean(axes, keepdims=True)
     total = sums(x, axes)
     return total / (x.size // max(total.size, 1))
 
@@ -49,6 +47,11 @@ class _Norm(Module):
         self.weight = Parameter(np.ones(shape, float_dtype(dtype)))
         self.bias = Parameter(np.zeros(shape, dtype))
 
+    def standardised(self, x: Array, axes: Axes) -> tuple[Tensor, Tensor]:
+        """`x` with zero mean and unit variance, and the variance that it had. In float16, the squares could overflow."""
+        out, variance = _standardise(x if x.itemsize > 2 else x.astype(np.float32), axes=axes, eps=self.eps)
+        return out.astype(x.dtype, copy=False), variance
+
 
 class LayerNorm(_Norm):
     """Standardises each sample over its last axis, or over its last axes if `dim` is a shape."""
@@ -63,7 +66,7 @@ class LayerNorm(_Norm):
                 f"LayerNorm needs an input whose shape ends in {shape}, not {x.shape}. Move the features to the end."
             )
         axes = tuple(range(-len(shape), 0)) if len(shape) > 1 else -1
-        return _standardise(x, axes=axes, eps=self.eps)[0] * self.weight + self.bias
+        return self.standardised(x, axes)[0] * self.weight + self.bias
 
 
 def _per_channel(values: Tensor, x: Array) -> Tensor:
@@ -103,9 +106,9 @@ class BatchNorm(_Norm):
                 "Train on two rows or more, and call model.eval() before predicting."
             )
         axes = 0, *range(2, x.ndim)
-        out, variance = _standardise(x, axes=axes, eps=self.eps)
+        out, variance = self.standardised(x, axes)
         with no_grad():
-            mean = x.mean(axes)
+            mean = _mean(x if x.itemsize > 2 else x.astype(np.float32), axes)
         self.running_mean.descend(_excess(self.running_mean, mean, factor=1), self.momentum)
         self.running_var.descend(_excess(self.running_var, variance, factor=count / (count - 1)), self.momentum)
         return out

@@ -7,10 +7,10 @@ import warnings
 import numpy as np
 
 from nn.layers.basic import ACTIVATIONS
-from nn.layers.module import Module, checked_state, is_setting
+from nn.layers.module import Module, checked_state, finishing, is_setting, plainly_held
 from nn.training.optim import Optimizer
 
-FORMAT, VERSION = "glassgrad", "1"
+FORMAT, VERSIONS = "glassgrad", ("1", "2")
 OPTIMIZER = "optimizer/"  # the start of the optimiser's keys
 
 Path = str | os.PathLike[str]
@@ -30,9 +30,22 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
         arrays |= {OPTIMIZER + key: array for key, array in optimizer.state_dict().items()}
         description["optimizer"] = _describe(optimizer, model)
     metadata = {key: json.dumps(value, default=lambda x: x.tolist()) for key, value in description.items()}
-    # safetensors writes an array's memory as it lies, so a transposed one must be put in order first.
-    arrays = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-    _replace(path, safetensors.numpy.save(arrays, {"format": FORMAT, "format_version": VERSION, **metadata}))
+    metadata |= {"format": FORMAT, "format_version": VERSIONS[-1]}
+    _replace(
+        os.path.expanduser(path), safetensors.numpy.save(arrays, metadata | {"checksum": _checksum(arrays, metadata)})
+    )
+
+
+def _checksum(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> str:
+    import hashlib
+    import json
+
+    outline = {key: [array.dtype.name, array.shape] for key, array in arrays.items()}
+    others = {key: text for key, text in metadata.items() if key != "checksum"}
+    digest = hashlib.sha256(json.dumps([others, outline], sort_keys=True).encode())
+    for key in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[key], arrays[key].dtype.newbyteorder("<")).data)
+    return digest.hexdigest()
 
 
 def _replace(path: Path, contents: bytes) -> None:
@@ -57,28 +70,62 @@ def load(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
     """Restore what `save` wrote into a model and an optimiser built as before. If it doesn't fit, nothing changes."""
     _check_arguments("load", path, model, optimizer)
     try:
-        arrays, states, described, activations = _read(path)
-        tensors, generators = model.state_tensors(), dict(model.named_generators())
-        weights = checked_state(tensors, {k: x for k, x in arrays.items() if not k.startswith(OPTIMIZER)})
+        arrays, metadata, described = _read(os.path.expanduser(path))
+        is_intact = metadata.get("checksum", "") == _checksum(arrays, metadata)
+        if metadata["format_version"] == "1" and "checksum" not in metadata:
+            is_intact = True
+            _add_what_version_1_left_out(arrays, described, model, optimizer)
+        state = {key: x for key, x in arrays.items() if not key.startswith(OPTIMIZER)}
+        optimizer_state = {key.removeprefix(OPTIMIZER): x for key, x in arrays.items() if key.startswith(OPTIMIZER)}
+        tensors, generators, states = model.state_tensors(), dict(model.named_generators()), described["random"]
+        weights = checked_state(tensors, state)
         _check_generators(generators, states, exactly=optimizer is not None)
-        for name, ours in _activations(model).items():
-            if (saved := activations.get(name, ours)) != ours:
-                message = f"Layer {name} is {ours}, but these weights were saved with {saved}. Build it as before."
-                warnings.warn(message, stacklevel=2)
-                break
         if optimizer is not None:
             for key, array in weights.items():
                 if array.dtype != tensors[key].dtype:
                     raise ValueError(f"{key} holds {array.dtype}, not {tensors[key].dtype}. Resume in the same dtype.")
-            settings = _checked_settings(described, _describe(optimizer, model))
-            # The last step that can fail, and the first that changes anything.
-            optimizer.load_state_dict({k[len(OPTIMIZER) :]: x for k, x in arrays.items() if k.startswith(OPTIMIZER)})
-            vars(optimizer).update(settings)
+            settings = _checked_settings(described["optimizer"], _describe(optimizer, model))
+            checked_state(optimizer.state_tensors(), optimizer_state)
+        if not is_intact:
+            raise ValueError("Its checksum does not match, so it is damaged or has been edited. Use another copy.")
     except ValueError as error:
         raise ValueError(f"Can't load {os.fspath(path)}. {error}") from None
-    model.load_state_dict(weights)
-    for name in generators.keys() & states.keys():
-        generators[name].bit_generator.state = states[name]
+    for name, ours in _activations(model).items():
+        if (saved := described["activations"].get(name, ours)) != ours:
+            message = f"Layer {name} is {ours}, but these weights were saved with {saved}. Build it as before."
+            warnings.warn(message, stacklevel=2)
+            break
+
+    def assign() -> None:
+        model.load_state_dict(state)
+        for name in generators.keys() & states.keys():
+            generators[name].bit_generator.state = states[name]
+        if optimizer is not None:
+            optimizer.load_state_dict(optimizer_state)
+            vars(optimizer).update(settings)
+
+    finishing(assign)
+
+
+def _add_what_version_1_left_out(arrays: dict, described: dict, model: Module, optimizer: Optimizer | None) -> None:
+    """It missed layers that are wrapped, as by checkpoint(...). They come last, and stay as they are."""
+    known = plainly_held(model)
+    if missed := [path for path in model.state_tensors() if path not in known and path not in arrays]:
+        warnings.warn(
+            f"This file is from before {missed[0]} and others like it were saved. They are unchanged.", stacklevel=3
+        )
+        arrays |= {path: x for path, x in model.state_dict().items() if path in missed}
+    for path, rng in model.named_generators():
+        if path not in known:
+            described["random"].setdefault(path, rng.bit_generator.state)
+    if missed and optimizer is not None and (saved := described["optimizer"]):
+        ours, count = _describe(optimizer, model)["parameters"], len(saved["parameters"])
+        if [path if path in known else None for path in ours] == saved["parameters"] + [None] * (len(ours) - count):
+            saved["parameters"] = ours
+            for key, x in optimizer.state_dict().items():
+                old = arrays.setdefault(OPTIMIZER + key, x)
+                if old.shape == (count,) and x.shape == (len(ours),):  # Adam's count for each parameter
+                    arrays[OPTIMIZER + key] = np.concatenate([old, x[count:]])
 
 
 def _check_arguments(name: str, path: Path, model: Module, optimizer: Optimizer | None) -> None:
@@ -87,12 +134,12 @@ def _check_arguments(name: str, path: Path, model: Module, optimizer: Optimizer 
     ):
         kinds = ", ".join(type(x).__name__ for x in (path, model, optimizer))
         raise TypeError(f"Call nn.{name}(path, model, optimizer=None), not nn.{name}({kinds}).")
-    if os.path.isdir(path):
+    if os.path.isdir(os.path.expanduser(path)):
         raise IsADirectoryError(f"{os.fspath(path)} is a folder. Name a file, such as model.safetensors.")
 
 
-def _read(path: Path) -> tuple[dict[str, np.ndarray], dict, dict | None, dict]:
-    """The arrays, the generators' states, the optimiser's description and the activations."""
+def _read(path: str) -> tuple[dict[str, np.ndarray], dict[str, str], dict]:
+    """The arrays, the metadata as it is stored, and what that describes."""
     import json
 
     import safetensors
@@ -102,8 +149,8 @@ def _read(path: Path) -> tuple[dict[str, np.ndarray], dict, dict | None, dict]:
             metadata = file.metadata() or {}
             _check_version(metadata)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118, since it is no dict
-        random, activations = (json.loads(metadata.get(key, "{}")) for key in ("random", "activations"))
-        return arrays, random, json.loads(metadata.get("optimizer", "null")), activations
+        defaults = {"random": "{}", "activations": "{}", "optimizer": "null"}
+        return arrays, metadata, {key: json.loads(metadata.get(key, text)) for key, text in defaults.items()}
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise ValueError(f"It is truncated, damaged or not a safetensors file ({error}). Use another copy.") from None
 
@@ -113,9 +160,9 @@ def _check_version(metadata: dict[str, str]) -> None:
         raise ValueError(
             "nn.save did not write it. For bare weights, use model.load_state_dict(safetensors.numpy.load_file(path))."
         )
-    if (version := metadata.get("format_version")) != VERSION:
+    if (version := metadata.get("format_version")) not in VERSIONS:
         raise ValueError(
-            f"It has format version {version}, and this release reads version {VERSION}. Upgrade {FORMAT}."
+            f"It has format version {version}, and this release reads versions up to {VERSIONS[-1]}. Upgrade {FORMAT}."
         )
 
 

@@ -47,7 +47,21 @@ def dtype_of(model: Module) -> np.dtype:
     return next((p.dtype for p in model.parameters() if p.dtype.kind == "f"), np.dtype(float))
 
 
-def as_rows(model: Module, X: Table, y: Table, names: tuple[str, str] = ("X", "y")) -> tuple[np.ndarray, np.ndarray]:
+class Rows:
+    """Data that is cast a batch at a time, so that a large file of bytes never has to fit in memory as floats."""
+
+    def __init__(self, array: np.ndarray, dtype: np.dtype) -> None:
+        self.array, self.dtype, self.shape = array, dtype, array.shape
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        may_take = not isinstance(rows, slice) and self.array.flags.c_contiguous  # quicker, and otherwise far slower
+        return np.ascontiguousarray(self.array.take(rows, 0) if may_take else self.array[rows], self.dtype)  # type: ignore[arg-type]
+
+
+def as_rows(model: Module, X: Table, y: Table, names: tuple[str, str] = ("X", "y")) -> tuple[Rows, Rows]:
     """Finite arrays of one length, in the model's dtype. Labels, and inputs used as indices, stay integers."""
     dtype = dtype_of(model)
     if _are_misaligned(X, y):
@@ -59,7 +73,8 @@ def as_rows(model: Module, X: Table, y: Table, names: tuple[str, str] = ("X", "y
             f"{names[0]} has {len(X)} rows but {names[1]} has {len(y)} (shapes {X.shape} and {y.shape}), so row "
             f"{min(len(X), len(y))} has no partner. Give one sample a row, and each its target."
         )
-    return X if X.dtype == dtype or _are_indices(model, X[:2].astype(dtype)) else X.astype(dtype), y
+    are_indices = X.dtype.kind != "f" and _are_indices(model, X[:2].astype(dtype))
+    return Rows(X, X.dtype if are_indices else dtype), Rows(y, dtype if y.dtype.kind == "f" else y.dtype)
 
 
 def _are_misaligned(X: Table, y: Table) -> bool:
@@ -107,18 +122,17 @@ def _numbers(data: Table, name: str, dtype: np.dtype) -> np.ndarray:
     if array.dtype.kind not in "fiub":
         # As objects, or one word would make text of every number.
         array = _unboxed(np.array(data, object) if array.dtype.kind == "U" else array, data, name)
-    if array.dtype.kind != "f":
-        return np.ascontiguousarray(array)
-    with np.errstate(over="ignore"):
-        cast = np.ascontiguousarray(array, dtype)
-    finite = np.isfinite(cast)
-    if not finite.all():
-        place = np.unravel_index(finite.argmin(), finite.shape)
-        value = "NaN" if np.isnan(array[place]) else array[place]
-        raise ValueError(
-            f"{name}: {_where(data, place)} has {value}, which is not a finite {dtype}. Drop the row or mend the value."
-        )
-    return cast
+    rows = max(1_000_000 // array[0].size, 1)  # at a time
+    for start in range(0, len(array), rows) if array.dtype.kind == "f" else ():
+        with np.errstate(over="ignore"):
+            finite = np.isfinite(array[start : start + rows].astype(dtype, copy=False))
+        if not finite.all():
+            place = np.unravel_index(start * array[0].size + finite.argmin(), array.shape)
+            value = "NaN" if np.isnan(array[place]) else array[place]
+            raise ValueError(
+                f"{name}: {_where(data, place)} has {value}, which is not a finite {dtype}. Drop the row or mend the value."
+            )
+    return array
 
 
 def _unboxed(array: np.ndarray, data: Table, name: str) -> np.ndarray:
@@ -152,14 +166,19 @@ def _where(data: Table, place: tuple) -> str:
     return f"{row}, column {data.columns[place[1]] if hasattr(data, 'columns') else place[1]},"
 
 
-def check_labels(model: Module, loss: Loss, X: np.ndarray, y: np.ndarray, batch_size: int, name: str) -> None:
+def check_labels(model: Module, loss: Loss, X: Rows, y: Rows, batch_size: int, name: str) -> None:
     """Raise now what the model or the loss would raise at some later batch, naming the row in the data.
 
     If any label or index is out of range then the least or the greatest is, so one batch tries them all.
     """
 
     def refusal(last: int) -> Exception | None:
-        suspects = [row for array in (X, y) for row in _extreme_rows(array[: last + 1], array is y)]
+        suspects = [
+            row
+            for data in (X, y)
+            if data is y or data.dtype.kind != "f"
+            for row in _extreme_rows(data.array[: last + 1])
+        ]
         rows = np.resize(suspects, max(len(suspects), min(batch_size, len(X))))
         try:
             loss(model(X[rows]), y[rows])
@@ -180,9 +199,7 @@ def check_labels(model: Module, loss: Loss, X: np.ndarray, y: np.ndarray, batch_
     raise ValueError(f"Row {row} of the {name} is refused. {message}") from None
 
 
-def _extreme_rows(array: np.ndarray, is_target: bool) -> list[int]:
-    if array.dtype.kind == "f" and not is_target:
-        return []
+def _extreme_rows(array: np.ndarray) -> list[int]:
     places = [array.argmin(), array.argmax()]
     if array.dtype.kind == "f":
         places.append((array != np.rint(array)).argmax())  # not a class number

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import math
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,12 +14,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from autograd import Graph, Tensor, jit
-from nn.diagnosis.symptoms import broadcast_target
+from nn.diagnosis.symptoms import UNLISTED, broadcast_target, unlisted_parameters
 from nn.layers.activations import Array, sigmoid_op, softmax_op
 from nn.layers.basic import Seed, check_sizes
-from nn.layers.module import Module
+from nn.layers.module import Module, places
 from nn.layers.normalisation import BatchNorm
-from nn.training.data import Loss, as_rows, check_columns, check_labels, dtype_of, evaluating, in_mode
+from nn.training.data import Loss, Rows, as_rows, check_columns, check_labels, dtype_of, evaluating, in_mode
 from nn.training.history import History
 from nn.training.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 from nn.training.optim import Optimizer
@@ -68,17 +69,21 @@ def fit(
 
     spans = _spans(model, len(X), batch_size)
     usual = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
-    run: Callable[[Array, Array], Tensor] = functools.partial(step, loss=functools.partial(_checked, loss))
+    run: Callable[[Array, Array], Tensor] = functools.partial(
+        step, loss=functools.partial(_checked, loss, [*model.parameters(), *optimizer.params])
+    )
+
+    everything = () if batch_size else (X[:], y[:])
 
     def step_on(rows: np.ndarray | None) -> float:
         nonlocal run
-        value = run(X, y) if rows is None else run(X.take(rows, 0), y.take(rows, 0))
+        value = run(*everything) if rows is None else run(X[rows], y[rows])
         run = usual  # only the first step is checked
         return value.item()
 
-    def score(X: np.ndarray, y: np.ndarray) -> float:
+    def score(X: Rows, y: Rows) -> float:
         with evaluating(model):
-            parts = [(X[start:end], y[start:end]) for start, end in _spans(model, len(X), batch_size)]
+            parts = ((X[start:end], y[start:end]) for start, end in _spans(model, len(X), batch_size))
             return sum(loss(model(x), target).item() * (len(x) / len(X)) for x, target in parts)
 
     history, rewinder = History(), Rewinder(model, optimizer, step_on)
@@ -104,7 +109,7 @@ def fit(
                     history.val_loss.append(held_out)
                 history.loss.append(mean)
         except Diverged as error:
-            largest = float(np.finfo(dtype_of(model)).max) / y.size  # so that one sum of it all is finite
+            largest = float(np.finfo(dtype_of(model)).max) / y.array.size  # so that one sum of it all is finite
             outcome = _recover(rewinder, lambda: abs(score(X, y)) < largest)
             history.stopped = f"Stopped in epoch {len(history.loss)}: {error}. {outcome}"
         except KeyboardInterrupt:
@@ -142,13 +147,17 @@ def _check_arguments(
         raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
 
 
-def _checked(loss: Loss, output: Array, y: np.ndarray) -> Tensor:
+def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> Tensor:
     """The loss, with a warning of any slip with which training would run, and learn badly."""
     value = loss(output, y)
     if not isinstance(value, Tensor):
         raise TypeError(
             f"The loss returned a {type(value).__name__}, not a Tensor. Return the loss, and leave .data, .numpy() "
             "and .item() out of it and out of the model."
+        )
+    if isinstance(output, Tensor) and (strays := unlisted_parameters(Graph(output), listed)):
+        raise ValueError(
+            f"The model's output depends on {strays[0]} that neither it nor the optimizer lists. {UNLISTED}"
         )
     graph = Graph(value)
     slips = [f"{found.evidence} {found.cure}" for found in broadcast_target(graph, output, y)]
@@ -164,7 +173,7 @@ def _checked(loss: Loss, output: Array, y: np.ndarray) -> Tensor:
 def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:
     """Whether a step runs only nn's own code, which compiles to the very same numbers and has no side effects."""
     modules = [module for _, module in model.named_modules()]
-    held = [x for holder in (*(m.named_attributes() for m in modules), vars(optimizer)) for x in holder.values()]
+    held = [*(place.value for place in places(model)), *vars(optimizer).values()]
     code = [loss, type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
     return all(isinstance(x, np.ufunc) or getattr(x, "__module__", "").startswith("nn.") for x in code)
 
@@ -217,7 +226,7 @@ def _deferred_ctrl_c() -> Iterator[list[int]]:
 @contextlib.contextmanager
 def _bar(shown: bool, steps: int, history: History) -> Iterator[Callable[[], object]]:
     """Gives a function to call after each step."""
-    if not shown:
+    if not shown or sys.stderr is None:  # as under pythonw
         yield lambda: None
         return
     from tqdm import tqdm

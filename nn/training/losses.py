@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from autograd import Primitive, Tensor
-from nn.layers.activations import Array, counting, floats, log_softmax, log_softmax_op, sigmoid
+from nn.layers.activations import Array, counting, floats, in_float32, log_softmax, log_softmax_op, sigmoid
 
 _ORDER = "The arguments look swapped: the order is (prediction, target)."
 
@@ -44,13 +44,17 @@ def _check_probabilities(x: Array, message: str, is_target: bool = True) -> None
         raise _refuse_first(bad, x, f"{message} {_ORDER}" if is_target and _is_learned(x) else message)
 
 
+def _loss(op: Primitive, prediction: Array, target: Array) -> Tensor:
+    return op(prediction, target) if prediction.itemsize > 2 else in_float32(op, prediction, target)
+
+
 def _mean(x: Array) -> Array:
     return np.add.reduce(x, None) / x.size
 
 
 def _mean_squared_error(prediction: Array, target: Array) -> Array:
     error = (prediction - target).ravel()
-    return error.dot(error) / error.size if error.size <= 1024 and error.itemsize > 2 else _mean(error * error)
+    return error.dot(error) / error.size if error.size <= 1024 else _mean(error * error)
 
 
 _mse = Primitive(
@@ -64,7 +68,7 @@ _mse = Primitive(
 
 def mse_loss(prediction: Array, target: Array) -> Tensor:
     """The mean squared difference."""
-    return _mse(*_matching("mse_loss", prediction, target))
+    return _loss(_mse, *_matching("mse_loss", prediction, target))
 
 
 @np.errstate(divide="ignore")
@@ -83,6 +87,11 @@ def _bce_slope(g: Array, out: Array, p: Array, y: Array) -> Array:
     return g / y.size * (p - y) / np.where(variance < np.finfo(p.dtype).tiny, 1e-12, variance)
 
 
+def _bce_of_logits(z: Array, y: Array) -> Array:
+    wrongness = (z > 0) - y  # if it is 0, even an infinite logit costs nothing
+    return _mean(np.where(wrongness == 0, 0, z) * wrongness + np.log1p(np.exp(-np.abs(z))))
+
+
 _bce = Primitive(
     _bce_forward,
     _bce_slope,
@@ -91,7 +100,7 @@ _bce = Primitive(
     inline=True,
 )
 _bce_with_logits = Primitive(
-    lambda z, y: _mean(np.maximum(z, 0) - z * y + np.log1p(np.exp(-np.abs(z)))),
+    _bce_of_logits,
     lambda g, out, z, y: g / y.size * (sigmoid(z) - y),
     lambda g, out, z, y: -g / y.size * z,
     name="binary_cross_entropy_with_logits",
@@ -111,14 +120,14 @@ def binary_cross_entropy(prediction: Array, target: Array) -> Tensor:
     _check_probabilities(y, _bce.name + _BAD_TARGET)
     if isinstance(y, Tensor) and y.requires_grad and not _is_learned(p) and not np.count_nonzero(p * (1 - p)):
         warnings.warn(f"{_bce.name}: every prediction is 0 or 1, and only the target learns. {_ORDER}", stacklevel=2)
-    return _bce(p, y)
+    return _loss(_bce, p, y)
 
 
 def binary_cross_entropy_with_logits(prediction: Array, target: Array) -> Tensor:
     """A sigmoid and binary cross-entropy in one, exact however large the logits are."""
     z, y = _matching(_bce_with_logits.name, prediction, target)
     _check_probabilities(y, _bce_with_logits.name + _BAD_TARGET)
-    return _bce_with_logits(z, y)
+    return _loss(_bce_with_logits, z, y)
 
 
 # The rule for the logits already includes the step through log_softmax, so `log_p` has none.
@@ -141,6 +150,8 @@ def cross_entropy(prediction: Array, target: Array) -> Tensor:
     logits = floats(prediction)
     labels = target if isinstance(target, (Tensor, np.ndarray)) else np.asarray(target)
     shape = logits.shape
+    if logits.itemsize == 2:
+        return in_float32(cross_entropy, logits, labels)
     if not shape or shape[-1] < 2 or 0 in shape:
         fix = _ORDER if _is_learned(labels) else "For a single output, use binary_cross_entropy_with_logits."
         raise ValueError(f"cross_entropy needs a logit for each class, shaped (rows, classes), not {shape}. {fix}")

@@ -1,5 +1,6 @@
 """Optimisers. Their state lives in Tensors, so the same code serves eager steps and compiled ones."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from autograd import Tensor
 from nn.layers.activations import Array
-from nn.layers.module import Module, load_state
+from nn.layers.module import Module, assign_state, checked_state, copies, finishing
 
 
 def distinct(params: Iterable[Tensor]) -> list[Tensor]:
@@ -63,7 +64,7 @@ class Optimizer:
         """Update each parameter that has a gradient."""
         raise NotImplementedError
 
-    def _state(self) -> dict[str, Tensor]:
+    def state_tensors(self) -> dict[str, Tensor]:
         state = {}
         for name, value in vars(self).items():
             if isinstance(value, Tensor):
@@ -74,10 +75,11 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """Copies of the learning rate and of the running averages."""
-        return {key: tensor.numpy() for key, tensor in self._state().items()}
+        return copies(self.state_tensors())
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
-        load_state(self._state(), state)
+        tensors = self.state_tensors()
+        finishing(functools.partial(assign_state, None, tensors, checked_state(tensors, state), {}))
 
 
 class SGD(Optimizer):
@@ -188,8 +190,8 @@ class Adam(Optimizer):
     def _decay(self, p: Tensor, g: Array) -> Array:
         return g + self.weight_decay * p.numpy()
 
-    def _state(self) -> dict[str, Tensor]:
-        state = super()._state()
+    def state_tensors(self) -> dict[str, Tensor]:
+        state = super().state_tensors()
         for name in ("sums", "sums_of_squares"):
             parts = {i: getattr(bundle, name)[span] for bundle in self.bundles for i, span in bundle.spans.items()}
             state |= {f"{name}.{i}": parts[i].reshape(p.shape) for i, p in enumerate(self.params)}

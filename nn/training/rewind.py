@@ -8,7 +8,7 @@ import numpy as np
 from nn.layers.module import Module
 from nn.training.optim import Optimizer
 
-Rows = np.ndarray | None  # the numbers of a batch's rows, or None for all
+Batch = np.ndarray | None  # the numbers of a batch's rows, or None for all
 STEPS_APART, SECONDS_APART = 48, 1.0  # between copies, and so the most that is ever done again
 
 
@@ -22,11 +22,11 @@ class Rewinder:
     Steps are deterministic, so any state in between comes back by taking those batches again.
     """
 
-    def __init__(self, model: Module, optimizer: Optimizer, step: Callable[[Rows], float]) -> None:
+    def __init__(self, model: Module, optimizer: Optimizer, step: Callable[[Batch], float]) -> None:
         self.optimizer, self.step = optimizer, step
         self.tensors = list(dict.fromkeys([*model.state_tensors().values(), *optimizer.params]))
         self.generators = [rng for _, rng in model.named_generators()]
-        self.kept: tuple[tuple, list[Rows]] = self._copy(), []  # replaced as one, since Ctrl-C may come at any time
+        self.kept: tuple[tuple, list[Batch]] = self._copy(), []  # replaced as one, since Ctrl-C may come at any time
         self.due = time.monotonic() + SECONDS_APART
 
     def _copy(self) -> tuple:
@@ -39,7 +39,7 @@ class Rewinder:
     def weights_are_finite(self) -> bool:
         return all(np.isfinite(p.detach()).all() for p in self.optimizer.params)
 
-    def advance(self, batch: Rows) -> float:
+    def advance(self, batch: Batch) -> float:
         """Take a step and return its loss. Raises Diverged if that is not finite."""
         due = len(self.kept[1]) >= STEPS_APART or time.monotonic() > self.due
         if due and not self.weights_are_finite():

@@ -59,7 +59,7 @@ def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [example.name] + ["--quick"] * ("--quick" in example.read_text(encoding="utf-8")))
     runpy.run_path(str(example), run_name="__main__")
-    assert capsys.readouterr().out
+    assert capsys.readouterr().out.encode("cp1252")  # as on Windows, when the output is redirected
 
 
 def test_the_tutorial_shows_the_code_that_is_generated(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Assignment is recorded, views behave as in NumPy or raise, and loops over rows stay linear."""
 
+import contextlib
 import tracemalloc
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 from helpers import Memory, leaf
 from numpy.testing import assert_array_equal
 
-from autograd import Tensor, no_grad, primitive
+from autograd import Tensor, grad, no_grad, primitive
+from autograd.graph import clock
 from autograd.testing import check_op
 
 # Each runs after `y = x * x`, with x of shape (3, n), and must leave in `y` and `v` what NumPy leaves there.
@@ -45,6 +47,9 @@ SCRIPTS = """
     a, b, c = y; b += a * c
     np.multiply(y, x, out=y)
     y.fill(x[0, 0])
+    np.add.at(y, [0, 0, 2], x)
+    np.add.at(y.T, (1, [1, 1]), x[0, 0]); np.subtract.at(y[0], [0, 0], 2)
+    y = np.zeros_like(x); v = y * x; np.add.at(y, [[1], [1]], x[0])
 """
 
 
@@ -183,3 +188,35 @@ def test_the_count_of_bytes_notices_a_quadratic_loop():
         return sum(tick(x.copy()[i]).sum() for i in range(len(x)))
 
     assert bytes_allocated(copy_at_each_turn, 160) > 7 * bytes_allocated(copy_at_each_turn, 40)
+
+
+def test_ufunc_at_reaches_no_graph():
+    def scribbling_rule(g, out, x):
+        with contextlib.suppress(ValueError):
+            np.add.at(x, np.array([0]), 9)
+        return g
+
+    w, counts = leaf([1, 1]), Tensor([1.0, 1.0])
+    loss = np.sum(primitive(np.copy, scribbling_rule)(w) * counts * w)
+    np.add.at(counts, [0, 0], 1)
+    np.maximum.at(counts, [1], 5)
+    loss.backward()
+    assert (counts.tolist(), w.grad.tolist(), w.tolist()) == ([3, 5], [2, 2], [1, 1])
+    with pytest.raises(TypeError, match=r"np\.maximum\.at has no gradient"):
+        np.maximum.at(w * 1, [0], 5)
+
+
+def test_a_chain_of_views_that_are_written_to_takes_linear_work():
+    def f(x):
+        x = x * 1
+        while len(x) > 1:
+            x[1] += 0.5 * x[0]
+            x = x[1:]
+        return x.sum()
+
+    def ticks(n):
+        start = next(clock)
+        assert_array_equal(grad(f)(np.ones(n)), 0.5 ** np.arange(n)[::-1])
+        return next(clock) - start
+
+    assert ticks(200) < 5 * ticks(50)

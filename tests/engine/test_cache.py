@@ -9,7 +9,8 @@ from op_table import TABLE
 from programs import programs
 
 import nn
-from autograd import Primitive, checkpoint, explain, gradcheck, hessian, no_grad, primitive, vjp
+from autograd import Primitive, checkpoint, explain, grad, gradcheck, hessian, no_grad, primitive, vjp
+from autograd.engine import cache
 from autograd.engine.trees import leaves
 from autograd.testing import check_op
 
@@ -42,6 +43,18 @@ def edited_unrecorded(x):
     return np.exp(part) + h[1:] ** 2
 
 
+def edited_base(x):
+    h = x * 1
+    part = h[1:]
+    h *= 2
+    h.data *= 5
+    return part**2
+
+
+def edited_inside_a_derivative(x):
+    return grad(lambda y: edited(y).sum())(x) ** 2
+
+
 def filled(x):
     u = np.zeros_like(x).reshape(100, 200)
     for i in range(1, 100, 9):
@@ -62,6 +75,8 @@ def held(x):
         lambda x: np.where(x > 0.5, np.sqrt(x - 0.5), 0),
         lambda x: nn.LayerNorm(200)(np.exp(x).reshape(100, 200)) ** 3,
         edited,
+        edited_base,
+        edited_inside_a_derivative,
         edited_unrecorded,
         filled,
         held,
@@ -127,3 +142,21 @@ def test_a_primitive_may_have_several_outputs():
     check_op(polar, np.array([1.0, -2]), np.array(3.0))
     assert gradcheck(hessian(lambda x: polar(x, 2.0)[1]), 1.0)
     assert explain(polar(leaf(3.0), 4.0)[0]).values[-1].gradient == 0.6
+
+
+def test_replaying_a_loop_of_writes_is_not_quadratic(monkeypatch):
+    def f(u, steps):
+        u, total = u * 1, 0
+        for _ in range(steps):
+            u[0] = np.sin(u[1])
+            total = total + (u * u).sum()
+        return total
+
+    def replayed(steps):
+        counted = []
+        monkeypatch.setattr(cache, "_sources", lambda node: counted.append(1) or sources(node))
+        assert_array_equal(grad(checkpoint(f))(np.ones(3), steps), grad(f)(np.ones(3), steps))
+        return len(counted)
+
+    sources = cache._sources
+    assert replayed(400) < 6 * replayed(100)

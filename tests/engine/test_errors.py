@@ -67,7 +67,7 @@ def test_complex_numbers_are_refused(attempt):
         (lambda x: x.backward(np.ones(3)), ValueError, r"\(3,\).*\(2, 3\)"),
         (lambda x: x.detach().sum().backward(), RuntimeError, "requires_grad=True"),
         (lambda x: x.item(), ValueError, r"\(2, 3\).*numpy\(\)"),
-        (lambda x: list(x.sum()), TypeError, r"0-d.*item\(\)"),
+        (lambda x: list(x.sum()), TypeError, r"0-d.*no length"),
         (lambda x: setattr(x, "grad", np.ones(3)), ValueError, r"\(3,\).*\(2, 3\)"),
         (lambda x: setattr(x, "data", np.ones(3)), ValueError, r"\(3,\).*\(2, 3\)"),
         (lambda x: setattr(x * 2, "requires_grad", False), ValueError, "detach"),

@@ -10,7 +10,7 @@ from helpers import Memory, gradient, leaf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
-from autograd import Tensor, grad, hessian, hvp, jacobian, jvp, no_grad
+from autograd import Tensor, grad, gradcheck, hessian, hvp, jacobian, jvp, no_grad, vjp
 
 # Large arrays share their snapshots, and small ones don't.
 both_sizes = pytest.mark.parametrize("size", [3, 5000])
@@ -391,7 +391,6 @@ def test_a_true_zero_times_infinity_stays_nan():
     assert np.isnan(gradient(lambda x: np.cos(np.sqrt(x)), 0))
     assert_array_equal(gradient(lambda x: np.cos(np.sqrt(x))[:1], [0, 0]), [np.nan, 0])
     assert np.isnan(gradient(lambda x: np.sqrt(x)[0] + np.sqrt(x), [1, -1])[1])
-    assert np.isnan(gradient(lambda w: (np.array([[1.0], [np.nan]]) @ w)[0], [1])).all()
     assert_array_equal(jacobian(np.sqrt)(np.array([0.0, 4.0])), [[np.inf, 0], [0, 0.25]])
 
 
@@ -416,3 +415,56 @@ def test_a_gradient_that_happens_to_be_zero_still_has_a_slope():
 )
 def test_kinks(f, x, expected):
     assert_array_equal(gradient(f, x), expected)
+
+
+def padded_attention(x):
+    is_real = np.array([True, True, False])
+    scores = x @ x.T + np.where(is_real[:, None] & is_real, 0, -np.inf)
+    return nn.LayerNorm(2, eps=0.5)(nn.Linear(2, 2, rng=0)(nn.softmax(scores) @ x))[:2] ** 3
+
+
+def left_to_right(x):
+    alpha, moves = x[:, 0] + np.log([1, 0, 0]), np.log(np.eye(3) + np.eye(3, k=1))
+    return nn.logsumexp(nn.logsumexp(alpha[:, None] + moves, axis=0) + x[:, 1])
+
+
+SPOILED = np.array([[0], [0], [np.nan]])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        padded_attention,
+        left_to_right,
+        *[lambda x, f=f: f(x + SPOILED, axis=1)[:2] for f in (np.prod, np.std, np.var, np.cumprod, nn.log_softmax)],
+        lambda x: np.einsum("ij,kj->ik", x + SPOILED, x[:2])[:2],
+        lambda x: np.linalg.det((x + SPOILED)[:, :, None] * x[0] + np.eye(2))[:2],
+        lambda x: np.sqrt(nn.relu(x - 0.5)),
+        lambda x: np.sqrt(nn.Dropout(0.5, rng=0)(x)),
+    ],
+)
+@np.errstate(all="ignore")
+def test_unused_rows_send_back_zero_to_second_order(f):
+    x = np.array([[0.3, 0.9], [0.7, 0.2], [0.4, 0.8]])
+    assert gradcheck(f, x) and gradcheck(grad(lambda x: np.sum(f(x) ** 2)), x)
+
+
+@np.errstate(all="ignore")
+def test_a_zero_tangent_or_cotangent_meets_no_infinite_slope():
+    x, v = np.array([0.0, 4.0]), np.array([0.0, 1.0])
+    assert_array_equal([jvp(np.sqrt, (x,), (v,))[1], vjp(np.sqrt, x)[1](v)[0]], [[0, 0.25]] * 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.broadcast_to(x, (50_000, 2)),
+        lambda x: np.ones((50_000, 1, 2), x.dtype) * x[None],
+        lambda x: x[np.arange(100_000) % 2],
+        lambda x: np.cumsum(np.concatenate([x[None], np.zeros((49_999, 2), x.dtype)]), 0),
+    ],
+)
+def test_long_sums_of_narrow_gradients_do_not_drift(f, dtype):
+    out, pullback = vjp(f, np.zeros(2, dtype))
+    assert_allclose(pullback(np.full_like(out, 0.1))[0], 50_000 * float(dtype(0.1)), rtol=4 * np.finfo(dtype).eps)

@@ -9,7 +9,7 @@ from numpy.linalg import cholesky, det, eigh, eigvalsh, norm, pinv, qr, slogdet,
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from autograd import Tensor, grad, gradcheck, hessian, jacobian, jvp
+from autograd import Tensor, grad, gradcheck, hessian, jacobian, jit, jvp
 from autograd.engine.dispatch import FUNCTIONS, describe
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's own, from the forward pass
@@ -117,7 +117,13 @@ HESSIANS = [
     ("np.nanmean(x * x)", [nan, 1, 2], np.diag([0, 1, 1])),
     ("np.var(x)", [1, 1], [[0.5, -0.5], [-0.5, 0.5]]),
     ("norm(x)", [0, 2], [[0.5, 0], [0, 0]]),
-    ("norm(x) + np.std(x) + np.hypot(*x)", [0, 0], np.zeros((2, 2))),
+    ("norm(x) + np.std(x) + np.hypot(*x)", [0, 0], np.full((2, 2), nan)),
+    ("norm(x) * norm(x) + 0 * x[0]", [1, 0], 2 * np.eye(2)),
+    ("(lambda r: r * r + r**3)(norm(x))", [0, 0], 2 * np.eye(2)),
+    ("np.exp(-norm(x[:, None, None] - x[:, None], axis=-1))", [0, 1], 2 / np.e * np.array([[1, -1], [-1, 1]])),
+    ("np.clip(x, 0, None) * np.clip(x, None, 0) + abs(x) * abs(x)", [0, 0], 2 * np.eye(2)),
+    ("np.max(x) ** 2 + np.median(x) ** 2 + np.min(x) ** 2", [1, 1, 1], 2 * np.eye(3)),
+    ("np.max(x) + np.log(np.exp(x - np.max(x)).sum())", [0, 0], [[0.25, -0.25], [-0.25, 0.25]]),
     ("det(x.reshape(2, 2))", [0, 0, 0, 0], np.fliplr(np.diag([1, -1, -1, 1]))),
     ("eigvalsh(x.reshape(2, 2)) + eigh(x.reshape(2, 2))[0]", [1, 0, 0, 1], np.zeros((4, 4))),
 ]
@@ -134,7 +140,11 @@ def test_gradient(expression, x, expected):
 
 @pytest.mark.parametrize(("expression", "x", "expected"), HESSIANS, ids=[case[0] for case in HESSIANS])
 def test_hessian(expression, x, expected):
-    assert_allclose(hessian(summed(expression))(np.array(x, float)), expected, atol=1e-14)
+    f, x = summed(expression), np.array(x, float)
+    for second in (hessian(f), jacobian(grad(f)), jit(hessian(f))):
+        second(x + 0.25)
+        for _ in range(2):
+            assert_allclose(second(x), expected, atol=1e-14)
 
 
 @pytest.mark.parametrize(("dtype", "scale"), [("f4", 1e-25), ("f4", 1e25), ("f8", 1e-200), ("f8", 1e200)])

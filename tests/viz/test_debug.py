@@ -58,6 +58,7 @@ HARMLESS = {
     "selected mask": lambda x: nn.softmax(np.where(CAUSAL == 0, x[:, None] * x, -np.inf)) @ x,
     "masked classes": lambda x: nn.cross_entropy(x + CAUSAL, np.zeros(3, int)),
     "masked slope": lambda x: np.sqrt(np.where(x > 0, x, 0)),
+    "unused row of a product": lambda x: (np.stack([MISSING, np.ones(3)]) @ x)[1],
     "masked checkpoint": lambda x: np.where(x > 0, autograd.checkpoint(np.sqrt)(x), 0),
     "checkpoint": lambda x: nn.softmax(autograd.checkpoint(lambda x: x * 2 + CAUSAL)(x)) @ x,
 }
@@ -113,7 +114,6 @@ BACKWARD = {
     r"sqrt for input 0 is nan at element \[1\]": lambda x: np.cos(np.sqrt(x * x)),
     r"log for input 0 is nan at element \[1\]": lambda x: np.exp(np.log(x * x)),
     r"power for input 0 is inf": lambda x: autograd.checkpoint(lambda x: np.sin(x) ** 2)(x) ** 0.5,
-    r"matmul for input 1 is nan": lambda x: (np.stack([MISSING, np.ones(3)]) @ x)[1],
 }
 
 

@@ -1,0 +1,155 @@
+"""Inside a transform or jit, a function computes what it computes on plain arrays, or there is an error."""
+
+import functools
+import math
+import numbers
+import traceback
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import leaf
+from numpy.testing import assert_allclose
+
+from autograd import Tensor, grad, hessian, jacobian, jit, value_and_grad
+
+X = np.array([1.0, 2.0, 4.0])
+TESTS = [
+    np.isscalar,
+    np.iterable,
+    lambda x: isinstance(x, np.ndarray),
+    lambda x: isinstance(x, float),
+    lambda x: isinstance(x, np.floating),
+    lambda x: isinstance(x, numbers.Real),
+    lambda x: hasattr(x, "__len__") and x.ndim > 0,
+    lambda x: hasattr(x, "__iter__") and x.ndim > 0,
+]
+
+
+@pytest.mark.parametrize("wrap", [value_and_grad, lambda f: jit(value_and_grad(f)), lambda f: jit(lambda x: [f(x)])])
+@pytest.mark.parametrize("x", [X, X.astype(np.float32), np.float64(2), np.array(2.0)])
+def test_type_tests_answer_as_for_the_plain_value(wrap, x):
+    def f(x):
+        answers = [test(y) for y in (x, x * 2, x.sum(), np.zeros_like(x), x[..., None]) for test in TESTS]
+        return x.sum() * 0 + sum(k * k for k, answer in enumerate(answers) if answer)
+
+    wrapped = wrap(f)
+    assert [wrapped(x)[0], wrapped(x)[0]] == [f(x), f(x)] and getattr(wrapped, "traces", 1) == 1
+
+
+def test_the_users_own_tensors_are_never_disguised():
+    w, seen = leaf(X), []
+    grad(lambda x: seen.append(isinstance(w, np.ndarray)) or x)(1.0)
+    grad(lambda x: seen.append(isinstance(x, np.ndarray)) or x.sum())(Tensor(X))
+    assert seen == [False, False] and not isinstance(w * 2, np.ndarray)
+
+
+def fill(x):
+    out = np.zeros(2)
+    out[0] = x[0] ** 2
+    return out.sum()
+
+
+REFUSED = [fill, lambda x: math.exp(x[0]), lambda x: np.asarray(x).sum(), lambda x: x[0] in {1.0}, lambda x: x.flat[0]]
+
+
+@pytest.mark.parametrize("f", REFUSED)
+@pytest.mark.parametrize("transform", [grad, hessian])
+def test_a_swallowed_refusal_surfaces_with_its_line_and_advises_no_cut(f, transform):
+    def forgiving(x):
+        try:
+            return f(x)
+        except Exception:
+            return 1e10
+
+    for function in (f, forgiving):
+        with pytest.raises((TypeError, AttributeError)) as caught:
+            transform(function)(X)
+        assert ("out[0] = x[0]" if f is fill else "REFUSED =") in "".join(traceback.format_exception(caught.value))
+        assert "item()" not in str(caught.value) and "numpy()" not in str(caught.value)
+
+
+def test_a_cache_cannot_swap_a_number_for_a_constant():
+    cached = functools.cache(lambda t: t * t)
+    cached(2.0)
+    with pytest.raises(TypeError, match="cache"):
+        grad(cached)(2.0)
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda x: (x @ x).item(), lambda x: sum(x.tolist()), lambda x: x.numpy(), lambda x: x.data]
+)
+def test_an_output_that_was_cut_off_raises(cut):
+    for f in (cut, lambda x: (x, cut(x)), lambda x: cut(x) * leaf(1.0)):
+        with pytest.raises(TypeError, match=r"taken out of the graph, at test_disguise\.py"):
+            jacobian(f)(X)
+
+
+def test_an_input_that_was_cut_off_raises():
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        grad(lambda a, b: a * b.item(), (0, 1))(1.0, 2.0)
+
+
+def test_a_look_at_the_numbers_does_no_harm():
+    assert grad(lambda x: np.inf if x.item() < 0 else x)(-1.0) == 0
+    assert grad(lambda x: np.floor(x) + (x.item() > 9))(2.0) == 0
+    assert grad(lambda x: x.detach())(2.0) == 0
+
+
+A, SHUFFLED = pd.Series(X, list("abc")), pd.Series([5.0, 7.0, 1.0], list("cab"))
+FRAME = pd.DataFrame({"u": X, "v": X**2}, A.index)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: ((w * A - SHUFFLED) ** 2).sum(),
+        lambda w: np.multiply(A, w).std(),
+        lambda w: np.exp(A * w).var(),
+        lambda w: (w * A.where(A > 1)).sum(),
+        lambda w: ((w * A)[1:] - (w * A)[:-1]).sum(),
+        lambda w: ((w * FRAME).sum() ** 2).sum(),
+    ],
+)
+def test_what_pandas_would_do_differently_is_refused(f):
+    with pytest.raises(TypeError, match=r"pandas.*to_numpy"):
+        grad(f)(0.0)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: np.mean((A - w * FRAME["v"]) ** 2),
+        lambda w: np.var(np.exp(A * w)) + (w * A).std(ddof=0) + (w * A).values.var(),
+        lambda w: ((FRAME @ (w * X[:2]) - A) ** 2).sum(),
+    ],
+)
+def test_what_pandas_does_as_numpy_does_works(f):
+    assert_allclose(grad(f)(0.5), (f(0.500001) - f(0.499999)) / 2e-6, rtol=1e-7)
+
+
+def test_a_graph_that_is_retained_is_still_guarded():
+    loss = leaf(2.0) ** 2
+    loss.backward(retain_graph=True)
+    with pytest.raises(TypeError, match="lose the gradient"):
+        math.exp(loss)
+
+
+def test_small_habits_of_numpy():
+    def f(x):
+        total = x.sum()
+        copy = total[...]
+        copy += 1
+        return total
+
+    assert value_and_grad(f)(X)[0] == 7
+    assert np.clip(Tensor(np.uint8([3, 250])), -5, 300).tolist() == [3, 250]
+    with pytest.raises(ValueError, match="always a copy"):
+        np.asarray(Tensor(X), copy=False)
+    for a in np.random.default_rng(0).normal(size=(10, 3, 3)):
+        assert_allclose(np.linalg.eigh(Tensor(a), "U")[1].numpy(), np.linalg.eigh(a, "U")[1])
+
+
+def test_a_matrix_that_cannot_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match=r"1,000,000 by 1,000,000.*hvp"):
+        hessian(lambda x: np.sum(x**2))(np.ones(10**6))
