@@ -81,11 +81,11 @@ class Masked:
         (out, args), parents = values_of(node), node.parents
         spoiled = [i for i in reach if not _is_finite(args[i])]
         if spoiled or not all(map(_is_finite, _parts(out))):
-            node = Node(node.op, [*args], node.kwargs, _each(lambda x, y: _cleaned(x, y != 0), out, used), {**parents})
-            for i in spoiled:  # on Tensors, so that the next derivative skips them too
-                cleaned = _cleaned(inputs.as_tensor(args[i], parents.get(i)), reach[i])
-                node.args[i] = cleaned.detach() if hasattr(args[i], "node") else cleaned.storage.read()
-                node.parents |= {i: cleaned.node} if cleaned.node else {}
+            # Cleaned on Tensors, so that the next derivative leaves those elements out too.
+            clean = {i: _cleaned(inputs.as_tensor(args[i], parents.get(i)), reach[i]) for i in spoiled}
+            args = [_like(clean[i], x) if i in clean else x for i, x in enumerate(args)]
+            sources = parents | {i: x.node for i, x in clean.items() if x.node}
+            node = Node(node.op, args, node.kwargs, _each(lambda x, y: _cleaned(x, y != 0), out, used), sources)
         for i, part in self.step(node, g, positions):
             if parents[i].parents:
                 self._send(parents[i], reach[i].astype(part.dtype))
@@ -127,6 +127,11 @@ def _reach(node: Node, used: Array) -> dict[int, Array]:
     except np.linalg.LinAlgError:
         return {}
     return {i: np.isnan(unbroadcast(whole(part), args[i], node)) for i, part in parts}
+
+
+def _like(tensor: Array, value: Array) -> Array:
+    """A Tensor's numbers, in the form that a node's `value` has: an ndarray, or under jit a Tensor."""
+    return tensor.detach() if hasattr(value, "node") else tensor.storage.read()
 
 
 def _is_finite(x: Array) -> bool:
