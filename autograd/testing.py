@@ -57,7 +57,13 @@ def arrays(
     """
     if not isinstance(shape, tuple):
         shape = draw(shapes() if shape is None else shape)
-    return np.asarray(draw(_generators).uniform(low, high, shape), draw(st.sampled_from(dtypes)))
+    dtype = draw(st.sampled_from(dtypes))
+    return np.asarray(_uniform(draw(_generators), np.empty(shape, dtype), low, high), dtype)
+
+
+def _uniform(rng: np.random.Generator, like: Array, low: float = -1, high: float = 1) -> np.ndarray:
+    real = rng.uniform(low, high, np.shape(like))
+    return real + 1j * rng.uniform(low, high, np.shape(like)) if np.iscomplexobj(like) else real
 
 
 @st.composite
@@ -80,10 +86,10 @@ def check_op(f: Function, *operands: Array, order: int = 2) -> None:
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}.")
     given = [Tensor(operand).numpy() for operand in operands]
-    tensors = [Tensor(x, requires_grad=x.dtype.kind == "f") for x in given]
+    tensors = [Tensor(x, requires_grad=x.dtype.kind in "fc") for x in given]
     result = f(*tensors)
     _check_values(result, f(*[x.copy() for x in given]), given)
-    floats = {k: x for k, x in enumerate(given) if x.dtype.kind == "f"}
+    floats = {k: x for k, x in enumerate(given) if x.dtype.kind in "fc"}
     if not floats or not leaves(result):
         return
 
@@ -93,7 +99,7 @@ def check_op(f: Function, *operands: Array, order: int = 2) -> None:
 
     gradcheck(of_floats, *floats.values())
     rng = np.random.default_rng(0)
-    weights = [rng.uniform(-1, 1, np.shape(y)) for y in leaves(result)]
+    weights = [_uniform(rng, y) for y in leaves(result)]
     _check_gradients(of_floats, [tensors[k] for k in floats], leaves(result), weights)
     if order == 2:
         _check_second_derivatives(of_floats, list(floats.values()), weights, rng)
@@ -106,9 +112,9 @@ def _require(condition: object, message: str) -> None:
 
 def _assert_close(got: Array, expected: Array, sources: list[Array], what: str) -> None:
     """Equal, but for the rounding of the narrowest float on the way."""
-    precision = max([np.finfo(x.dtype).eps for x in (expected, *sources) if x.dtype.kind == "f"], default=0.0)
+    precision = max([np.finfo(x.dtype).eps for x in (expected, *sources) if x.dtype.kind in "fc"], default=0.0)
     tolerance = float(precision) ** 0.6
-    largest = np.max(np.abs(expected, dtype=float), initial=1, where=np.isfinite(expected))
+    largest = np.max(np.abs(expected + 0.0), initial=1, where=np.isfinite(expected))
     if not np.allclose(got, expected, rtol=0, atol=tolerance * largest, equal_nan=True):
         raise AssertionError(f"{what}:\n{got}\nis not\n{expected}")
 
@@ -132,8 +138,8 @@ def _check_gradients(f: Function, inputs: list[Tensor], outputs: list[Array], we
     recorded = [(y, w) for y, w in zip(outputs, weights, strict=True) if isinstance(y, Tensor) and y.requires_grad]
     if not recorded:
         return
-    expected = vjp(f, *[x.numpy().astype(np.float64) for x in inputs])[1](weights)
-    loss: Array = sum(np.sum(y * w) for y, w in recorded)
+    expected = vjp(f, *[x.numpy().astype(np.promote_types(x.dtype, float)) for x in inputs])[1](weights)
+    loss: Array = sum(np.sum(y * np.conj(w)).real for y, w in recorded)
     for x in inputs:
         x.data[...] = np.nan
     loss.backward()
@@ -149,13 +155,13 @@ def _check_gradients(f: Function, inputs: list[Tensor], outputs: list[Array], we
 
 def _check_second_derivatives(f: Function, points: list[Array], weights: list[Array], rng: np.random.Generator) -> None:
     """Differentiate the backward pass, with each operand and the incoming gradient moved along a random line."""
-    lines, probes, turns = ([rng.uniform(-1, 1, np.shape(x)) for x in xs] for xs in (points, points, weights))
+    lines, probes, turns = ([_uniform(rng, x) for x in xs] for xs in (points, points, weights))
 
     def probed_gradient(*distances: Array) -> Array:
         moved = [x + t * line for x, t, line in zip(points, distances[:-1], lines, strict=True)]
         pullback = vjp(f, *moved)[1]
         gradients = pullback([w + distances[-1] * turn for w, turn in zip(weights, turns, strict=True)])
-        return sum(np.sum(g * probe) for g, probe in zip(gradients, probes, strict=True))
+        return sum(np.sum(g * probe).real for g, probe in zip(gradients, probes, strict=True))
 
     try:
         gradcheck(probed_gradient, *[0.0] * (len(points) + 1))

@@ -4,9 +4,10 @@ import inspect
 from pathlib import Path
 
 import numpy as np
+from scipy import special
 
 from autograd import Primitive
-from autograd.engine.dispatch import FOREIGN, FUNCTIONS, describe
+from autograd.engine.dispatch import FUNCTIONS, describe, find
 
 PAGE = Path(__file__).with_suffix(".md")
 HEAD = """\
@@ -31,16 +32,18 @@ needs a gradient. To add a function, write a [primitive](testing.md#a-primitive-
 # Each family, with the modules of autograd.ops that it is written in
 FAMILIES = {
     "Elementwise": ["elementwise", "special"],
+    "Complex numbers": ["complexes"],
     "Choosing": ["choices"],
-    "Reductions and scans": ["reductions", "scans", "statistics", "methods"],
+    "Reductions and scans": ["reductions", "scans", "statistics", "tallies", "methods"],
     "Sorting": ["sorting"],
     "Shapes": ["shapes"],
     "Rearranging": ["rearranging", "padding", "indexing"],
     "Joining and splitting": ["joining"],
     "Creating": ["assignment"],
     "Products": ["products", "einsum"],
-    "Linear algebra": ["linalg", "decompositions", "norms"],
-    "Differences, integrals and grids": ["numerics"],
+    "Linear algebra": ["linalg", "decompositions", "eigenproblems", "norms"],
+    "Differences, integrals and grids": ["numerics", "grids"],
+    "Fourier transforms": ["fourier"],
     "SciPy's `scipy.special`": [],
     "No gradient: the result is plain NumPy": ["constants"],
 }
@@ -55,11 +58,14 @@ def home(ours):
 
 def names_by_family():
     family_of = {module: family for family, modules in FAMILIES.items() for module in modules}
-    names = {family: [] for family in FAMILIES} | {"SciPy's `scipy.special`": list(FOREIGN)}
+    names = {family: [] for family in FAMILIES}
+    find(None)  # loads the ops that wait for their first use
     for function, ours in FUNCTIONS.items():
         name = "" if isinstance(function, str) else describe(function)
         is_outer = name.endswith(".outer") and isinstance(getattr(function, "__self__", None), np.ufunc)
-        if name.startswith("np.") and not is_outer:
+        if isinstance(function, np.ufunc) and getattr(special, function.__name__, None) is function:
+            names["SciPy's `scipy.special`"].append(function.__name__)
+        elif name.startswith("np.") and not is_outer:
             names[family_of[home(ours)]].append(name.removeprefix("np."))
     return names
 

@@ -13,7 +13,8 @@ An option is a list of values, or a function of the first operand that returns o
 import functools
 import itertools
 import operator
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from hypothesis import strategies as st
@@ -66,6 +67,10 @@ class Row:
     def cases(self):
         return _cases(self)
 
+    def on_complex(self):
+        """The same row with complex operands, among which there may be real ones."""
+        return replace(self, dtypes=(np.complex128, np.complex128, np.complex64, np.float64))
+
     def sample(self, seed):
         """One case, without Hypothesis."""
         rng = np.random.default_rng(seed)
@@ -94,6 +99,8 @@ class Row:
 
     def _array(self, shape, dtype, rng):
         values = rng.uniform(*self.domain, shape)
+        if np.dtype(dtype).kind == "c":
+            values = values + 1j * rng.uniform(-1, 1, shape)
         if dtype is np.int64:
             values = np.copysign(np.ceil(abs(values)), values)  # never 0, which many functions can't take
         return np.asarray(values).astype(dtype)
@@ -117,6 +124,22 @@ def row(names, signature, form=plainly, *, of=np, domain=(-2, 2), dtypes=NUMBERS
         if hasattr(of, name.split(".")[0]):
             function = operator.attrgetter(name)(of)
             TABLE.append(Row(name, function, signature, form, domain, dtypes, raw, options))
+
+
+def is_accepted(function, arrays):
+    """Whether NumPy itself takes these operands."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function(*arrays)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def takes_complex(row):
+    is_numpy = getattr(nn, row.name, None) is not row.function and row.dtypes != [np.int64]
+    cases = map(replace(row, dtypes=[np.complex128]).sample, range(4))
+    return is_numpy and "gamma" not in row.name and all(is_accepted(*case) for case in cases)
 
 
 def cases():
@@ -194,6 +217,12 @@ def updated(f, x, y):
     return x
 
 
+def part_assigned(f, x, y):
+    z = x * (1 + 2j)
+    f(z)[1:] += y
+    return z
+
+
 def layer(kind, x, *parameters, args):
     """A layer, with the operands after the first as its weight and its bias."""
     module = kind(*args, rng=0) if kind in (nn.Linear, nn.Conv2d) else kind(*args)
@@ -227,9 +256,25 @@ row("select", "+,+", lambda f, x, y, **o: f([np.less(x, 0), np.less(y, 1)], [x, 
 row("nan_to_num", "+", with_holes, nan=[0.0, 2.0])
 row("nan_to_num", "4,.,.,.", lambda f, x, *fills: f(x + NOT_FINITE, True, *fills), raw=False, **REAL)
 row("astype", "+", positional, args=[(np.float64,), (np.float32,), (np.int32,), (bool,)], copy=BOTH)
-row("expit erf", "+", of=special)
-row("logit", "+", of=special, domain=(0.1, 0.9), **REAL)
-row("gammaln", "+", of=special, **POSITIVE)
+row("fmod copysign nextafter", "*,*", domain=(-3, 3), dtypes=[np.float64])
+row("float_power", "*,*", **POSITIVE)
+row("ldexp", "+", given(3))
+row("angle", "+", deg=BOTH, **REAL)
+row("sign absolute real imag angle", "+,+", lambda f, x, y: np.copy(f(x + np.positive(y) * 1j)), raw=False, **REAL)
+row("real imag", "3,2", part_assigned, raw=False, dtypes=[np.float64])
+row("nan_to_num", "4", lambda f, x: f(x * 1j + NOT_FINITE[:2].repeat(2)), **REAL)
+
+# SciPy's ufuncs
+SCIPY = {"of": special, "dtypes": [np.float64]}
+row("expit log_expit erf erfc erfcx ndtr log_ndtr exprel cosm1 expm1 exp2 cbrt j0 j1 i0 i1 i0e i1e", "+", **SCIPY)
+row("exprel", "+", domain=(-0.02, 0.02), **SCIPY)
+row("logit erfinv erfcinv ndtri", "+", domain=(0.1, 0.9), **SCIPY)
+row("gamma rgamma gammaln loggamma digamma entr log1p", "+", **POSITIVE, **SCIPY)
+row("expit erf gammaln", "+", of=special, **POSITIVE)
+row("xlogy xlog1py rel_entr kl_div boxcox boxcox1p huber poch beta betaln", "*,*", **POSITIVE, **SCIPY)
+row("binom", "*,*", lambda f, n, k: f(np.add(n, 3), k), **POSITIVE, **SCIPY)
+row("gammainc gammaincc stdtr jv yv iv kv", "+", lambda f, x: f(1.5, x), **POSITIVE, **SCIPY)
+row("betainc", "+", lambda f, x: f(1.5, 2.5, x), domain=(0.1, 0.9), **SCIPY)
 
 # Operators, with the Tensor on either side
 row("add sub mul truediv mod floordiv lt le gt ge eq ne", "*,* +,. .,+", of=operator)
@@ -248,9 +293,11 @@ row("add.reduce multiply.reduce maximum.reduce minimum.reduce", "A ABC", axis=ax
 row("add.accumulate multiply.accumulate", "+a", axis=axis)
 row(outers("add subtract multiply divide remainder power arctan2 hypot logaddexp logaddexp2"), "+,a", **POSITIVE)
 row(outers("maximum minimum fmax fmin"), "+,a")
+row(outers("fmod copysign nextafter float_power"), "+,a", dtypes=[np.float64], **POSITIVE)
+row("ldexp.outer", "+", given([1, 3]))
 row("sum prod max min nansum", "a3", axis=axis_or_none, where=[True, MASK], initial=[0.5], **REAL)
 row("mean nanmean var std", "A3", axis=[None, -1], where=[MASK], keepdims=BOTH)
-row("var std", "A3,A1", lambda f, x, mean: f(x, axis=1, mean=np.positive(mean), correction=1), raw=False, **REAL)
+row("var std", "A3,A1", lambda f, x, mean: f(x, axis=1, mean=np.real(mean), correction=1), raw=False, **REAL)
 row("average", "A AB", axis=axes, keepdims=BOTH, returned=BOTH)
 row("average", "AB,AB AB,B", lambda f, x, w, **o: f(x, -1, w, **o), returned=BOTH, keepdims=BOTH, **POSITIVE)
 row("cumsum cumprod", "+", axis=axis_or_none)
@@ -265,6 +312,16 @@ row("trapezoid", "+a,a +a,+a")
 row("cov", "3 A4 A3,B3", ddof=[None, 0], bias=BOTH)
 row("cov", "42 43", rowvar=[False], **REAL)
 row("cov", "A4,4", lambda f, x, w, **o: f(x, aweights=w, **o), fweights=[None, [1, 2, 1, 3]], **POSITIVE)
+row("corrcoef", "4 A4 A4,B4", **REAL)
+row("corrcoef", "42", rowvar=[False], **REAL)
+METHODS = ["linear", "lower", "nearest", "midpoint", "hazen", "inverted_cdf"]
+row("quantile", "A 4 AB ABC", positional, args=[(0.3,), ([0, 0.5, 1],)], axis=axes, keepdims=BOTH, method=METHODS)
+row("quantile", "4,A A4,.", axis=[-1], domain=(0.1, 0.9), **REAL)
+row("percentile", "4 AB", positional, args=[(30,), ([10, 75],)], axis=axis_or_none)
+row("bincount", "4", lambda f, x, **o: f([3, 0, 3, 1], x, **o), minlength=[0, 6])
+row("bincount", "a", lambda f, x: f(np.abs(x)), dtypes=[np.int64])
+row("interp", "+,3,3 +,1,1", lambda f, x, xp, fp, **o: f(x, np.sort(xp), fp, **o), left=[None, 7], **REAL)
+row("interp", "+,3,3", period=[1.5], **REAL)
 row("sort", "+a", axis=axis_or_none)
 row("partition", "3 +3", positional, args=[(0,), (1,), (-1,), ([0, 2],)])
 
@@ -309,6 +366,10 @@ row("append", "+a,+b", axis=[-1, None])
 row("split", "4 42", positional, args=[(2,), ([1, 3],), ([0, 9],)], axis=axis)
 row("array_split", "+a", positional, args=[(2,), (4,), ([1],)], axis=axis)
 row("hsplit vsplit dsplit", "222", positional, args=[(2,), ([1],)])
+row("block", "ab,ac,db,dc", lambda f, a, b, c, d: f([[a, b], [c, d]]), raw=False)
+row("block", "a,. Ab,Ac", lambda f, a, b: f([a, b]), raw=False)
+row("meshgrid", "a a,b a,b,c", sparse=BOTH, indexing=["xy", "ij"], raw=False)
+row("broadcast_arrays", "*,*", lambda f, *xs: [x.copy() for x in f(*xs)], raw=False)
 row("unstack", "+A", axis=axis)
 
 # Indexing, assignment and creation
@@ -318,6 +379,8 @@ row("getitem", "33 33a", positional, of=operator, args=[(index,) for index in IN
 row("setitem", "33,. 33a,.", assigned, of=operator, index=INDICES, raw=False, **REAL)
 row("setitem", "33,3 33,13", assigned, of=operator, index=[1, ..., [2, 0, 2], MASK], raw=False, **REAL)
 row("setitem", "A", filled_by_rows, of=operator, **REAL)
+row("place putmask", "3,A 3,4", lambda f, x, values: assigned(f, x, values, MASK), raw=False, dtypes=[np.float64])
+row("copyto", "a3,3 a3,.", lambda f, x, y, **o: (f(x := x.copy(), y, **o), x)[1], where=[True, MASK], raw=False, **REAL)
 row("take", "3 33", positional, args=[(1,), ([2, 2, -3],), ([[0], [1]],)], axis=axis_or_none)
 row("take", "3 33", given([4, -5]), axis=axis_or_none, mode=["wrap", "clip"])
 row("take_along_axis", "+a", lambda f, x, axis: f(x, np.argsort(x, axis) // 2, axis), axis=axis_or_none)
@@ -338,7 +401,9 @@ row("vecdot linalg.vecdot", "ab,ab ab,a1", axis=[0, -2])
 row("tensordot linalg.tensordot", "aab,abc", axes=[2, 0, ([1, 2], [0, 1]), (0, 0), ([-1, 0], [1, 0])])
 row("cross linalg.cross", "*3,*3")
 row("cross", "3a,a3", axisa=[0], axisc=[0, -1])
-row("convolve", "A,B 4,B", mode=["full", "same", "valid"])
+row("vdot", "a,a ab,ba")
+row("linalg.multi_dot", "ab,bc a,ab,bc,c ab,bc,cd,de", joined)
+row("convolve correlate", "A,B 4,B A,4", mode=["full", "same", "valid"])
 row("polyval", "a,+")
 for signature, specs in {
     "aa": ["ii", "ii->i", "ij->", "ji", "ij->j"],
@@ -369,11 +434,23 @@ row("linalg.qr", "AB 2AB", regular, mode=["reduced", "r"])
 row("linalg.qr", "AA 23", regular, mode=["complete"])
 row("linalg.pinv", "AA", regular, hermitian=[True])
 row("linalg.svd", "AA", regular, hermitian=[True], compute_uv=[False])
+row("linalg.eigvals", "AA BAA", regular)
+row("linalg.eig", "AA BAA", lambda f, x: [y**2 for y in regular(f, x)])
+row("linalg.eig", "22", lambda f, x: [y**2 for y in f(x + np.array([[0, 9], [-14, 0]]))])  # a pair that is not real
+row("linalg.lstsq", "AB,A AB,AC 42,4", lambda f, a, b: regular(f, np.positive(a), b))
 row("linalg.norm", "+ abc", keepdims=BOTH)
 row("linalg.norm linalg.vector_norm", "+A", ord=[2, 1, 3, np.inf, -np.inf, 0, -1.5], axis=[-1], keepdims=BOTH)
 MATRIX_NORMS = ["fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]
 row("linalg.norm", "AB 2AB", regular, ord=MATRIX_NORMS, axis=[(-2, -1), (-1, -2)], keepdims=BOTH)
 row("linalg.matrix_norm", "AB 2AB", regular, ord=MATRIX_NORMS, keepdims=BOTH)
+
+# Fourier transforms
+NORMS = [None, "ortho", "forward"]
+row("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft", "3 4 23", n=[None, 2, 3, 6], axis=axis, norm=NORMS)
+row("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2", "23 A22", s=[None, (3, 2), (1, 5)], norm=NORMS)
+row("fft.fftn fft.ifftn fft.rfftn fft.irfftn", "3 23 223", norm=NORMS)
+row("fft.fftn fft.ifftn fft.rfftn fft.irfftn", "23 223", axes=[(1, 0)], s=[None, (2, 3), (-1, 4)])
+row("fft.fftshift fft.ifftshift", "a 43 ABC", axes=lambda x: [None, *axis(x), (0,)])
 
 # Methods
 row("sum mean prod max min std var cumsum cumprod argmax argmin", "3 23", method, axis=axis_or_none)

@@ -14,7 +14,7 @@ import numpy as np
 
 from autograd.engine import frames
 from autograd.engine.disguise import refusal
-from autograd.engine.dispatch import FOREIGN, FUNCTIONS, F, Function, UnsupportedOption, describe, refused_option
+from autograd.engine.dispatch import FUNCTIONS, F, Function, UnsupportedOption, describe, find, refused_option
 from autograd.graph import Array, Options
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class ArrayLike:
     def __array_function__(self, function: Function, types: object, args: tuple, kwargs: Options) -> Array:
         if kwargs and isinstance(out := kwargs.get("out"), ArrayLike):
             return FUNCTIONS["out"](out, function(*args, **{**kwargs, "out": None}), function.__name__)
-        ours = FUNCTIONS.get(function)
+        ours = FUNCTIONS.get(function) or find(function)
         if ours is None:
             return FUNCTIONS["no rule"](function, args, kwargs, describe(function))
         try:
@@ -104,9 +104,7 @@ class ArrayLike:
             return FUNCTIONS["at"](ufunc, *args)
         if method != "__call__":
             return self.__array_function__(getattr(ufunc, method), (), args, kwargs)
-        if ufunc not in FUNCTIONS and ufunc.__name__ in FOREIGN:
-            FUNCTIONS[ufunc] = FOREIGN[ufunc.__name__](ufunc)
-        if kwargs or ufunc not in FUNCTIONS:
+        if not (ufunc in FUNCTIONS or find(ufunc)) or kwargs:
             return FUNCTIONS["ufunc options"](ufunc, args, kwargs)
         return (
             _on_pandas(ufunc, *args)
@@ -135,7 +133,6 @@ class ArrayLike:
     ravel, squeeze, swapaxes, repeat, take = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.repeat, np.take))
     argmax, argmin, argsort, argpartition = map(_plain_method, (np.argmax, np.argmin, np.argsort, np.argpartition))
     all, any, nonzero, round, searchsorted = map(_plain_method, (np.all, np.any, np.nonzero, np.round, np.searchsorted))
-    conj = conjugate = _method(np.real)
     sort, partition = map(_in_place_method, (np.sort, np.partition))
     if TYPE_CHECKING:
         T: Tensor
@@ -143,10 +140,11 @@ class ArrayLike:
         real: Tensor
         imag: Tensor
     else:
-        T, mT, real, imag = (property(_method(f)) for f in (np.transpose, np.matrix_transpose, np.real, np.imag))
+        T, mT = (property(_method(f)) for f in (np.transpose, np.matrix_transpose))
+        real, imag = (property(_method(f), lambda self, value, f=f: f(self).fill(value)) for f in (np.real, np.imag))
 
     exp, log, tanh, sqrt, abs = (_missing(f"np.{name}(t)") for name in ("exp", "log", "tanh", "sqrt", "abs"))
-    relu, sigmoid, view, zero_grad = map(_missing, ("nn.relu(t)", "nn.sigmoid(t)", "t.reshape(...)", "t.grad = None"))
+    relu, sigmoid, zero_grad = map(_missing, ("nn.relu(t)", "nn.sigmoid(t)", "t.grad = None"))
 
     def __divmod__(self, other: object) -> tuple[Array, Tensor]:
         return FUNCTIONS[np.divmod](self, other)
@@ -165,6 +163,11 @@ class ArrayLike:
 
     def copy(self, order: str = "C") -> Tensor:
         return FUNCTIONS[np.copy](self, order)
+
+    def conj(self: Array) -> Tensor:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
 
     def flatten(self, order: str = "C") -> Tensor:
         return self.ravel(order).copy()
@@ -192,14 +195,14 @@ class ArrayLike:
         return bool(np.any(self == value))
 
 
-def _lacking(name: str) -> property:
-    def refuse(self: object) -> None:
-        raise refusal(
-            AttributeError(f"A Tensor lacks an ndarray's .{name}. Use NumPy's functions and indexing instead.")
-        )
+def _lacking(name: str, fix: str = "Use NumPy's functions and indexing instead.") -> property:
+    def refuse(self: Array) -> None:
+        error = AttributeError(f"A Tensor lacks an ndarray's .{name}. {fix}")
+        raise refusal(error) if hasattr(self._plain_type(), name) else error
 
     return property(refuse)
 
 
-for _name in "base ctypes flags flat strides tobytes put resize choose compress".split():
+for _name in "base ctypes flags flat strides tobytes put resize choose compress is_integer as_integer_ratio".split():
     setattr(ArrayLike, _name, _lacking(_name))
+ArrayLike.view = _lacking("view", "Write t.reshape(...).")  # type: ignore[attr-defined]

@@ -48,17 +48,26 @@ class Conversions:
             )
         return self.storage.reveal(lambda value: np.array(value, dtype), "conversion to an ndarray")
 
-    def __float__(self: Array) -> float:
+    def __float__(self) -> float:
+        return self._as_number(float)
+
+    def __complex__(self) -> complex:
+        return self._as_number(complex)
+
+    def _as_number(self: Array, kind: type) -> Array:
         if self.requires_grad and recording.get() and not self.node.notes.get("finished"):
             raise errors.leak(
                 "float(t), a function from math, % formatting or array[i] = t",
                 "Use NumPy's functions (np.exp) in place of math's, and np.zeros_like(t) for an array to fill.",
                 "t.item()",
             )
-        return self.storage.reveal(lambda value: float(value.item()), "float()")
+        note_cut(self)
+        return self.storage.reveal(lambda value: kind(value.item()), "float()")
 
     def __int__(self: Array) -> int:
         return self.storage.reveal(lambda value: int(value.item()), "int()")
+
+    __trunc__ = __int__
 
     def __index__(self: Array) -> int:
         return self.storage.reveal(operator.index, "use as a Python integer")
@@ -76,9 +85,12 @@ class Conversions:
         return hash(self.storage.reveal(lambda value: value.item(), "a look-up"))
 
     def __round__(self: Array, digits: int | None = None) -> float:
+        if digits:
+            note_cut(self)
         return self.storage.reveal(lambda value: round(value.item(), digits), "round()")
 
     def __format__(self: Array, spec: str) -> str:
+        note_cut(self)
         return _printed(self, formatter={"all": lambda number: format(number, spec)}) if spec else repr(self)
 
     def __repr__(self) -> str:
@@ -86,7 +98,7 @@ class Conversions:
         parts = [_printed(tensor, precision=4, threshold=64, edgeitems=2, prefix=prefix)]
         if tensor.size > 64 or tensor.size == 0:
             parts.append(f"shape={tensor.shape}")
-        if tensor.dtype not in (np.float64, np.int64, np.bool_):
+        if tensor.dtype not in (np.float64, np.complex128, np.int64, np.bool_):
             parts.append(f"dtype={tensor.dtype}")
         if tensor.name:
             parts.append(f"name={tensor.name!r}")

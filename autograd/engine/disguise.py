@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from autograd.engine import frames
-from autograd.graph import Array
+from autograd.graph import Array, Node
 
 E = TypeVar("E", bound=BaseException)
 
@@ -26,7 +26,7 @@ class Run:
             self.since = min(self.since, start)
         self.refusal: BaseException | None = None
         self.refused_at = ""
-        self.cut: frames.Source | None = None  # where the numbers of a Tensor that needs a gradient were taken out
+        self.cuts: dict[Node, frames.Source] = {}  # whose numbers were taken out of the graph, and where
 
 
 run: ContextVar[Run | None] = ContextVar("run", default=None)
@@ -49,4 +49,4 @@ def note_cut(tensor: Array) -> None:
     if now and tensor.node:
         line = frames.user_line()
         while now:
-            now.cut, now = now.cut or line, now.outer
+            now.cuts[tensor.node], now = line, now.outer

@@ -1,6 +1,8 @@
 """The table that sends a NumPy call on a Tensor to its differentiable version."""
 
+import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,8 +16,8 @@ F = TypeVar("F", bound=Function)
 # NumPy's function, or a ufunc's method such as np.add.reduce -> ours. `autograd.ops` fills it.
 FUNCTIONS: dict[object, Function] = {}
 
-# A ufunc of an optional library, by name -> a function that is given the ufunc and returns ours.
-FOREIGN: dict[str, Callable[[np.ufunc], Function]] = {}
+# A library -> our module that fills in its less usual functions. That waits until one is called, so importing is quick.
+ON_DEMAND: dict[str, list[str]] = {}
 
 
 class UnsupportedOption(Exception):
@@ -30,6 +32,14 @@ def implements(*functions: object) -> Callable[[F], F]:
         return ours
 
     return register
+
+
+def find(function: object) -> Function | None:
+    """Our version of a function that is not yet in the table, if there is one."""
+    for library in ON_DEMAND.keys() & sys.modules.keys():
+        for module in ON_DEMAND[library]:
+            importlib.import_module(module)
+    return FUNCTIONS.get(function)
 
 
 def describe(function: Any) -> str:

@@ -103,15 +103,13 @@ def cannot_set_requires_grad(needed: bool, dtype: np.dtype) -> ValueError:
     return ValueError("Only a leaf can stop needing a gradient. For a computed Tensor, use t.detach().")
 
 
-def not_real(dtype: np.dtype) -> TypeError:
-    if dtype.kind == "c":
-        return refusal(
-            TypeError("Complex numbers are not supported. Keep the real and imaginary parts in two Tensors.")
-        )
-    return TypeError(
-        f"A Tensor holds real numbers, but this data has dtype {dtype}. Convert text and missing "
-        "values to numbers first, for example with np.array(data, dtype=float)."
-    )
+def not_real(what: str) -> TypeError:
+    return TypeError(f"{what} must be real, but is complex. Take np.real, np.imag or np.abs of it.")
+
+
+def not_numbers(dtype: np.dtype) -> TypeError:
+    fix = "Convert text and missing values to numbers first, for example with np.array(data, dtype=float)."
+    return refusal(TypeError(f"A Tensor holds numbers, but this data has dtype {dtype}. {fix}"))
 
 
 def matrix() -> TypeError:

@@ -16,6 +16,9 @@ from autograd.engine.ownership import other_holders
 _SUSPENDABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
+_NOT_THE_USERS = {"numpy", "scipy", *sys.stdlib_module_names}
+
+
 class Source(NamedTuple):
     file: str
     line: int
@@ -47,26 +50,21 @@ def caller_of(frame: FrameType) -> FrameType | None:
     return frame.f_back
 
 
-def is_asked_by_us() -> bool:
-    """Whether the function that calls this was called by our own code."""
-    return is_ours(package_of(sys._getframe(2)))
-
-
 def caller_mentions(text: str) -> bool:
     """Whether the code that called the function that calls this has `text` among its strings."""
     return text in sys._getframe(2).f_code.co_consts
 
 
-def name_of_caller() -> tuple[str, str]:
+def name_of_caller(skip: int = 0) -> tuple[str, str]:
     """The package and the function that called the function that calls this."""
-    frame = sys._getframe(2)
+    frame = sys._getframe(2 + skip)
     return package_of(frame), frame.f_code.co_name
 
 
 def user_frame() -> FrameType:
     """The innermost frame that runs the user's own code."""
     frame = sys._getframe(1)
-    while frame.f_back and ((package := package_of(frame)) in ("numpy", "contextlib") or is_ours(package)):
+    while frame.f_back and ((package := package_of(frame)) in _NOT_THE_USERS or is_ours(package)):
         frame = frame.f_back
     return frame
 
@@ -126,6 +124,8 @@ def enclosing_generator(skip: int) -> FrameType | None:
     A generator behind `@contextmanager`, or a pytest fixture, yields in order to hand its block on to its caller.
     """
     frame: FrameType | None = sys._getframe(skip)
+    while frame and frame.f_code.co_name in ("__enter__", "enter_context"):
+        frame = frame.f_back
     while frame and frame.f_code.co_flags & _SUSPENDABLE:
         caller = frame.f_back
         if not caller or package_of(caller) not in ("contextlib", "_pytest"):

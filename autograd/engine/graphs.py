@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from autograd.backward import gradients, on_retained_arrays
 from autograd.engine.blocks import Block, running
 from autograd.engine.cache import replay
+from autograd.engine.conjugates import conj
 from autograd.engine.snapshots import read_only
 from autograd.graph import Array, Node, Options, ancestors
 from autograd.tensor import Primitive, Tensor
@@ -43,5 +44,5 @@ class Graph:
 
     def gradients(self, seeds: Mapping[Operation, Array]) -> dict[Operation, Array]:
         """The gradient of each operation that is reached from these. It changes no `.grad`."""
-        start = {node: seeds[each] for node, each in self._of.items() if each in seeds}
-        return {self._of[node]: g for node, g in gradients(start, on_retained_arrays, self._of.get).items()}
+        start = {node: conj(seeds[each]) for node, each in self._of.items() if each in seeds}
+        return {self._of[node]: conj(g) for node, g in gradients(start, on_retained_arrays, self._of.get).items()}

@@ -10,25 +10,28 @@ from numpy.typing import DTypeLike
 
 from autograd import tensor as core
 from autograd.engine import errors
+from autograd.engine.conjugates import conj
 from autograd.engine.disguise import note_cut
 from autograd.engine.modes import no_grad
 from autograd.engine.snapshots import snapshot
 from autograd.graph import Array, Node, recording
 
-IMMUTABLE = frozenset({int, float, bool, str, type(None), type(...), np.float32, np.float64, np.int64, slice})
+IMMUTABLE = frozenset({int, float, complex, bool, str, type(None), type(...), np.float32, np.float64, np.int64, slice})
 
 
 def check_dtype(dtype: np.dtype) -> None:
-    if dtype.kind not in "fiub":
-        raise errors.not_real(dtype)
+    if dtype.kind not in "fciub":
+        raise errors.not_numbers(dtype)
 
 
 def numbers(data: object, dtype: DTypeLike | None = None) -> np.ndarray:
-    """A new array of real numbers."""
+    """A new array of numbers."""
     if type(data) is not np.ndarray and issubclass(type(data), np.ndarray) and np.ma.is_masked(data):
         raise errors.masked_array()
     array = np.array(data)
-    if dtype is not None and array.dtype.kind != "c":
+    if dtype is not None:
+        if array.dtype.kind == "c" and np.dtype(dtype).kind != "c":
+            raise errors.not_real(f"Data for {np.dtype(dtype)}")
         array = array.astype(dtype, copy=False)
     check_dtype(array.dtype)
     return array
@@ -40,11 +43,11 @@ def first_value(data: object, requires_grad: bool, dtype: DTypeLike | None) -> n
         raise errors.not_a_flag(requires_grad)
     if not isinstance(data, core.Tensor):
         value = numbers(data, dtype)
-        return value.astype(float) if requires_grad and value.dtype.kind != "f" else value
+        return value.astype(float) if requires_grad and value.dtype.kind not in "fc" else value
     if recording.get() and (not data.is_leaf if requires_grad else data.requires_grad):
         raise errors.leak("Tensor(t)", "Use t.copy() to keep the gradient, or t.detach() to drop it.")
     data = data.detach() if dtype is None else data.detach().astype(dtype)
-    data = data.astype(float) if requires_grad and data.dtype.kind != "f" else data
+    data = data.astype(float) if requires_grad and data.dtype.kind not in "fc" else data
     return (data if data.shape else data[...]).storage.read()  # a 0-d array, and not a scalar
 
 
@@ -53,10 +56,10 @@ def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
     if type(value) in IMMUTABLE:
         return value
     if type(value) is np.ndarray:
-        if value.dtype.kind not in "fiub" and op.rules:
-            raise errors.not_real(value.dtype)
+        if value.dtype.kind not in "fciub" and op.rules:
+            raise errors.not_numbers(value.dtype)
         return snapshot(value) if keep else value
-    if isinstance(value, (np.generic, complex)):
+    if isinstance(value, np.generic):
         if op.rules:
             check_dtype(np.asarray(value).dtype)
         return value
@@ -83,7 +86,7 @@ def start_of_pass(tensor: core.Tensor, gradient: object) -> tuple[Node, Array]:
     if tensor.node is None:
         raise errors.nothing_to_differentiate()
     if gradient is not None:
-        return tensor.node, as_gradient(gradient, tensor, "backward(gradient)")
+        return tensor.node, conj(as_gradient(gradient, tensor, "backward(gradient)"))
     if value.size != 1:
         raise errors.not_a_scalar(tensor.shape)
     return tensor.node, unit_seed(value)
@@ -91,6 +94,8 @@ def start_of_pass(tensor: core.Tensor, gradient: object) -> tuple[Node, Array]:
 
 def unit_seed(y: Array) -> Array:
     """The gradient of a one-element `y` for itself. Arithmetic is quicker on a scalar than on a 0-d array."""
+    if y.dtype.kind == "c":
+        raise errors.not_real("A loss")
     return np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)
 
 

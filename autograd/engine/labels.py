@@ -32,17 +32,32 @@ class Labelled(Tensor):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **kwargs: object) -> Array:
         return both_ways(getattr(ufunc, method), *args, **kwargs)
 
+    def _plain_type(self) -> type:
+        return type(self.like)
+
+    def __getattr__(self, name: str) -> Array:
+        if name == "iloc" or name.startswith("_") or not hasattr(self.like, name):
+            raise AttributeError(name)
+        raise errors.unlike_pandas(f".{name}")
+
+    def __contains__(self, label: object) -> bool:
+        return label in self.like
+
     def __iter__(self) -> Array:
         if self.ndim > 1:
             raise errors.unlike_pandas("A loop over a DataFrame")
         return iter(_plain(self))
 
 
+_METHODS = """sum mean prod std var max min cumsum cumprod dot clip take copy astype round
+    __getitem__ __neg__ __pos__ __abs__ __lt__ __le__ __gt__ __ge__ __eq__ __ne__"""
+
+
 def _checked(name: str) -> Callable[..., Array]:
     return lambda *args, **kwargs: both_ways(lambda x, *rest, **k: getattr(x, name)(*rest, **k), *args, **kwargs)
 
 
-for _name in "sum mean prod std var max min cumsum cumprod dot clip take __getitem__ __neg__ __abs__".split():
+for _name in _METHODS.split():
     setattr(Labelled, _name, _checked(_name))
 for _name in "add sub mul truediv floordiv mod pow matmul".split():
     _forward = getattr(operator, _name)
@@ -77,7 +92,9 @@ def both_ways(function: Function, *args: Array, **kwargs: Array) -> Array:
     for a, b in zip(leaves(theirs), leaves(ours), strict=True):
         if np.shape(a) != np.shape(b) or not np.allclose(np.asarray(a, float), b, equal_nan=True):
             raise errors.unlike_pandas("This")
-    return labelled(result, theirs) if hasattr(theirs, "iloc") and isinstance(result, Tensor) else result
+    if not hasattr(theirs, "iloc"):
+        return result
+    return labelled(result, theirs) if isinstance(result, Tensor) else type(theirs)(result, *theirs.axes)
 
 
 def labelled(tensor: Tensor, like: Array) -> Tensor:

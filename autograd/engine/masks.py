@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ import numpy as np
 
 from autograd.engine import inputs
 from autograd.engine.cache import values_of
+from autograd.engine.modes import no_grad
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node
 
@@ -54,6 +56,8 @@ class Masked:
 
     def __call__(self, node: Node, g: Array, positions: Iterable[int]) -> Parts:
         op, (out, args) = node.op, values_of(node)
+        if op.vanishes and self.result_is_finite:  # exp(-inf) stays 0 whatever moves, even if its log is taken next
+            g = np.where((out == 0) & ~np.isfinite(g), 0, g)
         used = self._usage_of(node, g, out)
         if used is not None and not (op.elementwise or op.moves) and (reach := _reach(node, used)):
             yield from self._through_rows(node, g, positions, reach, used)
@@ -85,7 +89,13 @@ class Masked:
             clean = {i: _cleaned(inputs.as_tensor(args[i], parents.get(i)), reach[i]) for i in spoiled}
             args = [_like(clean[i], x) if i in clean else x for i, x in enumerate(args)]
             sources = parents | {i: x.node for i, x in clean.items() if x.node}
-            node = Node(node.op, args, node.kwargs, _each(lambda x, y: _cleaned(x, y != 0), out, used), sources)
+            if spoiled:
+                with contextlib.suppress(np.linalg.LinAlgError):
+                    fresh = no_grad(node.op)(*args, **node.kwargs)
+                    out = type(out)(fresh) if isinstance(out, tuple) else fresh
+            # An unused -inf may be true, and in a row that is used: log_softmax's rule needs it.
+            out = _each(lambda x, y: _cleaned(x, (y != 0) | ~np.isnan(x)), out, used)
+            node = Node(node.op, args, node.kwargs, out, sources)
         for i, part in self.step(node, g, positions):
             if parents[i].parents:
                 self._send(parents[i], reach[i].astype(part.dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from operator import attrgetter
 from typing import TYPE_CHECKING, cast
 from weakref import finalize
@@ -13,7 +14,7 @@ from autograd import tensor as core
 from autograd.engine import errors, frames, lifetimes
 from autograd.engine.arraylike import ArrayLike
 from autograd.engine.conversions import Conversions
-from autograd.engine.disguise import is_disguised
+from autograd.engine.disguise import is_disguised, refusal
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array, Node
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from autograd.engine.storage import Storage
 
 NAMES: dict[int, str] = {}  # a named constant has no node, so its name is kept by the id of its array
+
+
+def _refuse_to_set(tensor: object, value: object) -> None:
+    raise refusal(AttributeError("A Tensor's shape and dtype are fixed. Write t = t.reshape(...) or t.astype(...)."))
 
 
 class Members(ArrayLike, Conversions):
@@ -40,17 +45,23 @@ class Members(ArrayLike, Conversions):
         def storage(self) -> Storage: ...
     else:
         shape, dtype, ndim, size, nbytes, itemsize = (
-            property(attrgetter(f"_storage.value.{name}")) for name in "shape dtype ndim size nbytes itemsize".split()
+            property(attrgetter(f"_storage.value.{name}"), _refuse_to_set)
+            for name in "shape dtype ndim size nbytes itemsize".split()
         )
 
     __hash__ = Conversions.__hash__
 
-    @property  # type: ignore[misc]
-    def __class__(self: Array) -> type:
+    def _apparent_class(self: Array, skip: int = 0) -> type:
         """What `isinstance` falls back on. Our own code is told the truth."""
-        if not is_disguised(self) or frames.is_asked_by_us():
+        if not is_disguised(self):
             return type(self)
-        return self._plain_type()
+        package, function = frames.name_of_caller(skip)
+        kind = type(self) if frames.is_ours(package) else self._plain_type()
+        if function == "__instancecheck__" and not hasattr(kind, "__iter__"):
+            _set_class(self, _without_rows(type(self)))  # type: ignore[arg-type]
+        return kind
+
+    __class__ = property(_apparent_class)  # type: ignore[assignment]
 
     def _plain_type(self: Array) -> type:
         return self.dtype.type if FUNCTIONS["is scalar"](self) else np.ndarray
@@ -67,7 +78,7 @@ class Members(ArrayLike, Conversions):
             return
         if hasattr(self.storage, "base"):
             raise ValueError("A view follows its base. Make a Tensor of its own: Tensor(t.detach(), requires_grad).")
-        if not self.is_leaf or self.dtype.kind != "f":
+        if not self.is_leaf or self.dtype.kind not in "fc":
             raise errors.cannot_set_requires_grad(needed, self.dtype)
         tensor, node = cast(core.Tensor, self), core.leaf()
         self.storage.write(self.storage.read(), node)
@@ -111,6 +122,23 @@ class Members(ArrayLike, Conversions):
         finished = bool(self.node and self.node.notes.get("finished"))
         state = self.storage.read(), self.requires_grad, not self.is_leaf, finished, self.name, self.storage.grad
         return rebuild, (type(self), *state)
+
+
+_set_class = vars(object)["__class__"].__set__
+
+
+@functools.cache
+def _without_rows(kind: type) -> type:
+    """`isinstance(x, Iterable)` goes on to ask x's real class. So a number takes this one, until it is next used."""
+
+    def resume(self: Array, name: str) -> object:
+        _set_class(self, kind)
+        if name in lacking:
+            raise AttributeError(name)
+        return self._apparent_class(skip=1) if name == "__class__" else getattr(self, name)
+
+    lacking = dict.fromkeys(("__iter__", "__len__", "__contains__"))
+    return type(kind.__name__, (kind,), {"__slots__": (), "__getattribute__": resume, **lacking})
 
 
 def rebuild(

@@ -41,11 +41,13 @@ class Span:
         self.thread = threading.get_ident()  # asyncio.to_thread would hand the span on to another
         self.is_open = way_out or (lambda: True)
 
+    def is_running(self) -> bool:
+        return self.generator is None or frames.is_running(self.generator)
+
     def in_force(self) -> object:
         span: Any = self
         while type(span) is Span:
-            is_running = span.generator is None or frames.is_running(span.generator)
-            if is_running and span.is_open() and span.thread == threading.get_ident():
+            if span.is_running() and span.is_open() and span.thread == threading.get_ident():
                 return span.block.value
             span = span.outer
         return span
@@ -93,11 +95,12 @@ class Setting:
     __exit__ = _WayOut()
 
     def leave(self, *error: object) -> None:
-        span = self.variable.get()
-        while type(span) is Span and not (span.block is self and span.is_open()):
+        span, ours = self.variable.get(), []
+        while type(span) is Span:
+            ours += [span] * (span.block is self and bool(span.is_open()))
             span = span.outer
-        if type(span) is Span:
-            span.close()
+        if ours:  # two generators may share one block
+            next((span for span in ours if span.is_running()), ours[0]).close()
 
     def __call__(self, function: F) -> F:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):

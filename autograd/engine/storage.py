@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from autograd.engine.conjugates import conj
 from autograd.engine.ownership import claim, is_sole_owner
 from autograd.engine.snapshots import has_snapshot, snapshot, writable_copy
 from autograd.graph import Array, Node, clock
@@ -99,6 +100,7 @@ def accumulate(found: dict[Node, Array], storage_of: Callable[[Tensor], Storage]
         for node in found:
             if (tensor := node.tensor()) is not None:
                 storage = storage_of(tensor)
+                found[node] = conj(found[node])
                 if storage.grad is not None:
                     found[node] = storage.grad + found[node]
                 storage.grad = claim(found, node)

@@ -79,7 +79,9 @@ def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
         return gradient
     if gradient.shape != arg.shape:
         gradient = _summed_to(gradient, arg.shape, node)
-    return gradient if gradient.dtype is arg.dtype else gradient.astype(arg.dtype)
+    if gradient.dtype is arg.dtype:
+        return gradient
+    return (gradient if arg.dtype.kind == "c" else gradient.real).astype(arg.dtype)
 
 
 def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:

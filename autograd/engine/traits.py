@@ -17,6 +17,7 @@ class Traits(TypedDict, total=False):
     moves: bool
     selects: bool
     overflows: bool
+    vanishes: bool
     joint: bool
     inline: bool
     pure: bool
@@ -49,7 +50,8 @@ class Described:
         self.selects = traits.get("selects", False)  # it may leave some elements of an argument out
         self.moves = self.selects or traits.get("moves", False)  # its rules only copy, add up or share out g
         self.overflows = traits.get("overflows", False)  # an infinite output stands for a large finite one
-        self.may_leave_out = self.selects or self.overflows
+        self.vanishes = traits.get("vanishes", False)  # where its output is 0, so are all its slopes
+        self.may_leave_out = self.selects or self.overflows or self.vanishes
         self.joint = traits.get("joint", False)  # one rule returns the gradients of all the arguments
         self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside
         # The same arguments always give the same result, so a graph may drop that and compute it again.

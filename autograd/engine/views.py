@@ -13,7 +13,7 @@ from weakref import ref
 
 import numpy as np
 
-from autograd.engine.dispatch import implements
+from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.modes import run_with
 from autograd.engine.snapshots import blank, snapshot
@@ -28,10 +28,11 @@ LONGEST_REPLAY = 4  # steps; a view further from its base is read from it by pos
 class Path:
     """The last step to a view, and the path to what that step was taken from. The base's own path has no step."""
 
-    __slots__ = ("before", "length", "places", "step")
+    __slots__ = ("before", "length", "part", "places", "step")
 
-    def __init__(self, step: Callable[[Array], Array], before: Path | None) -> None:
+    def __init__(self, step: Callable[[Array], Array], before: Path | None, part: str) -> None:
         self.step, self.before = step, before
+        self.part: str = part or (before.part if before else "")  # "real" or "imag", if it shows only that
         self.length: int = before.length + 1 if before else 1
         self.places: np.ndarray | None = None
 
@@ -49,7 +50,7 @@ class Path:
             else:
                 source = np.empty_like(base, np.intp)
                 source[...] = np.arange(base.size).reshape(base.shape)
-            path.places = _shared(path.step(source), source)
+            path.places = source if path.step is np.imag else _shared(path.step(source), source)
         return self.places  # type: ignore[return-value]
 
     def _links(self, is_wanted: Callable[[Path], bool]) -> list[Path]:
@@ -75,14 +76,16 @@ class View(Storage):
 
     __slots__ = ("base", "base_node", "index", "is_recorded", "owner", "path", "seen")
 
-    def __init__(self, owner: Tensor, of: Tensor, step: Callable[[Array], Array], index: tuple | None) -> None:
+    def __init__(
+        self, owner: Tensor, of: Tensor, step: Callable[[Array], Array], index: tuple | None, part: str
+    ) -> None:
         super().__init__(owner.storage.read())
         source = of.storage
         self.owner = ref(owner)
         self.base: Tensor = of
-        self.path, self.index, self.is_recorded = Path(step, None), index, bool(recording.get())
+        self.path, self.index, self.is_recorded = Path(step, None, part), index, bool(recording.get())
         if isinstance(source, View):
-            self.base, self.path, self.index = source.base, Path(step, source.path), None
+            self.base, self.path, self.index = source.base, Path(step, source.path, part), None
             self.is_recorded &= source.is_recorded
             source = self.base.storage
         self.base_node, self.seen = self.base.node, source.written
@@ -110,7 +113,7 @@ class View(Storage):
     def take_again(self) -> Tensor:
         """This view of the base as it is now."""
         base = wrap(self.base.storage.read(), self.base.node) if self.base.storage.is_lent else self.base
-        if self.path.length > LONGEST_REPLAY and self.value.ndim:
+        if self.path.length > LONGEST_REPLAY and self.value.ndim and not self.path.part:
             return run_with(recording, self.is_recorded, base.__getitem__, self.locate(...))
         self.window(base.storage.read(keep=False))
         return run_with(recording, self.is_recorded, self.path.follow, base)
@@ -141,8 +144,12 @@ class View(Storage):
         base, new = self.base, wrap(value, made_by)
         if self.index is not None:
             base[self.index] = new
-        else:
-            base[self.locate(..., writing=True)] = new if base.shape else new.reshape(())
+            return
+        places = self.locate(..., writing=True)
+        if part := self.path.part:
+            old = base[places]
+            new = FUNCTIONS["complex"](*((new, old.imag) if part == "real" else (old.real, new)))
+        base[places] = new if base.shape else new.reshape(())
 
     def reveal(self, convert: Callable[[Array], T], how: str) -> T:
         return wrap(self.read()).storage.reveal(convert, how)
@@ -152,17 +159,19 @@ class View(Storage):
 
     def is_wide(self) -> bool:
         """Whether it covers so much of its base that a part of it is best reached through the base."""
-        return self.is_recorded and self.value.size * 8 > self.base.size > 1
+        return self.is_recorded and not self.path.part and self.value.size * 8 > self.base.size > 1
 
     def let_go(self) -> None:
         """Stop holding the base's memory, so that the base can be written in place."""
         self.value, self.seen = blank(self.value.shape, self.value.dtype), -1
 
 
-def view(of: Tensor, result: Tensor, step: Callable[[Array], Array], index: tuple | None = None) -> Tensor:
+def view(
+    of: Tensor, result: Tensor, step: Callable[[Array], Array], index: tuple | None = None, part: str = ""
+) -> Tensor:
     """Tie `result`, a new Tensor that is `step(of)`, to the Tensor whose memory it would share."""
     if not is_scalar(of):
-        result._storage = View(result, of, step, index)
+        result._storage = View(result, of, step, index, part)
     return result
 
 

@@ -21,7 +21,7 @@ def is_array_argument(x: Array) -> bool:
     """Arrays and constant Tensors may differ on each call. Other arguments are part of the program."""
     if isinstance(x, Tensor):
         return not x.requires_grad
-    return (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fiub"
+    return (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "fciub"
 
 
 def capture(f: Function, args: tuple, kwargs: Options, witness: Witness) -> Program:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import itertools
 import linecache
 import re
 import threading
 from collections import Counter
-from types import MethodType
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from autograd.engine.dispatch import Function
 from autograd.engine.errors import JitError
 from autograd.engine.modes import current
 from autograd.engine.trees import Tree, leaves
+from autograd.engine.wrappers import Wrapper
 from autograd.graph import Options
 from autograd.jit.capture import capture, is_array_argument
 from autograd.jit.emit import Emitter
@@ -33,13 +32,12 @@ CACHE_SIZE = 16
 PATIENCE = 32  # calls that fit no program. After so many, most such calls run eagerly: a trace costs far more
 
 
-class Compiled:
+class Compiled(Wrapper):
     """A function that runs as generated code. `source` is the code that ran last."""
 
     def __init__(self, f: Function, backend: str) -> None:
-        functools.update_wrapper(self, f, updated=())
-        self.function, self.backend = f, backend
-        self.emitter = Emitter
+        super().__init__(f, backend)
+        self.backend, self.emitter = backend, Emitter
         if backend == "numba":
             from autograd.jit.loops import LoopEmitter
 
@@ -59,7 +57,7 @@ class Compiled:
         if (
             interpreter.get() is not ORDINARY and current(interpreter) is not ORDINARY
         ):  # such as debug, which sees each op
-            return self.function(*args, **kwargs)
+            return self.__wrapped__(*args, **kwargs)
         with self.lock:
             for program in self.programs:
                 try:
@@ -81,13 +79,13 @@ class Compiled:
                     self.obstacle = str(reason)
                 else:
                     return self._check_and_keep(*traced, args, kwargs)
-        return self.function(*args, **kwargs)
+        return self.__wrapped__(*args, **kwargs)
 
     def _trace(self, args: tuple, kwargs: Options) -> tuple[Program, Watch, list[Fact]]:
         """A program for this call, the facts that it rests on, and the flags that it sets. It changes nothing."""
         if any(isinstance(x, Tensor) and not x.is_leaf for x in leaves((args, kwargs))):
             raise Unrepeatable("gradients have to flow through it")
-        f, names = self.function, _argument_names(self.function, args, kwargs)
+        f, names = self.__wrapped__, _argument_names(self.__wrapped__, args, kwargs)
         roots = [("self", f), *((name, x) for name in names for x in leaves(names[name]) if not is_array_argument(x))]
         watch = Watch(roots)
         if watch.iterators:
@@ -117,7 +115,7 @@ class Compiled:
     def _check_and_keep(self, program: Program, watch: Watch, flags: list[Fact], args: tuple, kwargs: Options) -> Tree:
         """Make this call eagerly, and keep the program if its trace came to the very same end."""
         entry = Entry(program, watch, flags, args, kwargs)
-        result, agrees = run_and_compare(self.function, program, args, kwargs)
+        result, agrees = run_and_compare(self.__wrapped__, program, args, kwargs)
         if not agrees:
             self.obstacle = "its trace did not give what eager code does"
             return result
@@ -128,15 +126,6 @@ class Compiled:
         self.programs = [(entry.finish(emitter), emitter.source), *self.programs[: CACHE_SIZE - 1]]
         self.traces += 1
         return result
-
-    def __get__(self, instance: object, owner: object = None) -> Function:
-        return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> str | tuple:
-        module = inspect.getmodule(self.function)
-        if getattr(module, getattr(self, "__qualname__", ""), None) is self:
-            return self.__qualname__  # type: ignore[attr-defined]
-        return Compiled, (self.function, self.backend)
 
 
 def _check_repeatable(f: Function, arguments: list[str], program: Program, watch: Watch) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import keyword
-import operator
 import re
 import sys
 from collections import Counter
@@ -20,7 +19,6 @@ from autograd.tensor import Primitive
 
 REDUCTIONS: dict[object, str] = {np.sum: "np.add.reduce", np.max: "np.maximum.reduce", np.min: "np.minimum.reduce"}
 _SCALAR_ARITHMETIC = np.add, np.subtract, np.multiply, np.divide, np.power
-_FIXED_SHAPE = np.count_nonzero, np.any, np.all, np.argmax, np.argmin, np.argsort
 _NUMBER_NAMES = {0: "zero", 1: "one", 2: "two", 0.5: "half", -1: "minus_one"}
 _RESERVED = "np step numba kernel pointer scratch gemm constants range float int bool slice abs".split()
 
@@ -117,26 +115,12 @@ class Emitter(Notation):
             return
         name = self.names[step.out]
         self.body.append(f"{name} = {expression}")
-        if self.may_change_shape(step):
+        if step.may_change_shape:
             test = f"np.shape({name}) != {step.out.shape} or np.result_type({name}) != {self.spell(step.out.dtype)}"
             self.body += [f"if {test}:", "    return None  # the size depends on the data"]
 
     def has_address(self, var: Var) -> bool:
         return var.source in ("state", "constant") or var in self.memory.home or var in self.fixed_views
-
-    def may_change_shape(self, step: Instruction) -> bool:
-        if step.like is operator.getitem or step.op is sample:
-            return any(x.source != "constant" and x.dtype == bool for x in step.reads[1:])
-        if step.like in _FIXED_SHAPE:
-            return False
-        is_array = isinstance(step.out.value, np.ndarray | np.generic)
-        return (
-            is_array
-            and not step.is_ufunc
-            and not self.fills(step)
-            and not (step.op.pure and step.op.rules)
-            and not step.op.moves
-        )
 
     def mark(self, phase: str) -> None:
         phase = "result" if phase == "update" and not self.program.writes else phase
@@ -205,7 +189,7 @@ class Emitter(Notation):
             return ascii(x)
         if type(x) is float:
             return repr(x) if np.isfinite(x) else f"float('{x}')"
-        if isinstance(x, np.dtype) and x.kind in "fiub" and x.isnative:
+        if isinstance(x, np.dtype) and x.kind in "fciub" and x.isnative:
             return f"np.{x.type.__name__}"
         if type(x) is tuple:
             return f"({', '.join(map(self.spell, x))}{',' * (len(x) == 1)})"

@@ -91,7 +91,7 @@ class Entry:
                 self.match(x[key], f"{name}[{self.hold(key)}]")
         elif is_array_argument(x):
             self.match_array(x, name, same_type, next(self.arguments))
-        elif isinstance(x, int | float | str | slice | range):
+        elif isinstance(x, int | float | complex | str | slice | range):
             self.require(f"{name} is {self.hold(x)} or same_number({name}, {self.hold(x)})")
         else:
             self.require(f"{name} is {self.hold(x)}")

@@ -32,6 +32,8 @@ from autograd.tensor import Primitive, Tensor
 
 _PLAIN = int, float, complex, str, bytes, np.generic
 _NOT_IN_A_STEP = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__getstate__", "__setstate__"}
+# Code with all the words of one of these depends on something that neither a fact nor `vouching` can see.
+_UNSEEN = {"spawn"}, {"fromfile"}, {"datetime64", "now"}, {"datetime64", "today"}, {"FloatingPointError"}
 _READS_ANY_ATTRIBUTE = {"getattr", "attrgetter", "vars", "__dict__", "asdict", "astuple"}
 
 
@@ -55,7 +57,7 @@ def _same_array(array: Any, seen: np.ndarray) -> bool:
     if array.shape != seen.shape or array.dtype != seen.dtype:
         return False
     return (
-        snapshots.same_bits(array, seen) if seen.dtype.kind in "fiub" else _same_number(array.tolist(), seen.tolist())
+        snapshots.same_bits(array, seen) if seen.dtype.kind in "fciub" else _same_number(array.tolist(), seen.tolist())
     )
 
 
@@ -125,6 +127,10 @@ def _is_structure(x: Any) -> bool:
     return isinstance(x, Block) or (isinstance(x, Tensor) and x.node is not None and not x.node.op.rules)
 
 
+def _is_plain(x: Any) -> bool:
+    return isinstance(x, _PLAIN) and not isinstance(x, np.void)  # a row of a structured array can change
+
+
 class Watch:
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
         self.facts: list[Fact] = []
@@ -146,6 +152,7 @@ class Watch:
                 self._attributes(label, holder)
         if not self._names & {"next", "__next__"}:
             self.opaque, self.iterators = self.opaque + self.iterators, []
+        self.opaque += [" and ".join(sorted(words)) for words in _UNSEEN if words <= self._names]
         self._random_states = self._read_random_states()
 
     def code(self) -> set[CodeType]:
@@ -196,7 +203,7 @@ class Watch:
         if isinstance(x, Tensor):
             if self.labels.get(id(x), "]").endswith("]"):  # `layer.weight` says more than `params[0]`
                 self.labels[id(x)] = label
-        elif x is None or isinstance(x, _PLAIN) or not self._is_new(id(x), x):
+        elif x is None or _is_plain(x) or not self._is_new(id(x), x):
             return
         elif isinstance(x, FunctionType):
             self._function(x)
@@ -210,6 +217,7 @@ class Watch:
             self._queue.append((label, x.fget if isinstance(x, property) else x.__func__))
         elif isinstance(x, tuple | list | dict | set | deque):
             self._container(label, x)
+            self._objects += [(label, x)] * hasattr(x, "__dict__")
         elif isinstance(x, ModuleType | type):
             home = x.__name__ if isinstance(x, ModuleType) else x.__module__
             if not _in_library(home) or (isinstance(x, ModuleType) and home_of(home) not in (*PURE, "autograd")):
@@ -222,6 +230,9 @@ class Watch:
         elif hasattr(type(x), "__array__"):
             with contextlib.suppress(TypeError, RuntimeError):  # it refuses to be an ndarray, and so can't be seen
                 self._array(label, x, np.asarray(x))
+            self._objects += [(label, x)] * (hasattr(x, "__dict__") and not hasattr(x, "iloc"))
+        elif isinstance(x, np.random.BitGenerator):
+            self._generators.append((label, np.random.Generator(x)))
         elif isinstance(x, np.random.Generator | np.random.RandomState) or hasattr(type(x), "getrandbits"):
             self._generators.append((label, x))
         elif isinstance(x, Iterator):
@@ -234,15 +245,16 @@ class Watch:
                 not (is_immutable or callable(x) or hasattr(x, "__get__"))
                 or isinstance(x, memoryview | ContextVar | ref)
             )
-        elif _package(type(x)) not in ("autograd", "numpy", "builtins"):
+        elif _package(type(x)) not in ("autograd", "numpy", "builtins") or hasattr(x, "coef"):  # np.polynomial
             self._objects.append((label, x))
             self._queue.append((label, type(x)))
             if type(getattr(x, "__dict__", None)) is dict:
                 self.facts.append(Fact(label, "len({0}) == {1}", vars(x), len(vars(x)), self._refill(vars(x))))
 
     def _array(self, label: str, x: Any, array: np.ndarray) -> None:
-        seen = snapshots.snapshot(array) if array.dtype.kind in "fiub" else array.copy()  # programs share a large one
+        seen = snapshots.snapshot(array) if array.dtype.kind in "fciub" else array.copy()  # programs share a large one
         put_back = functools.partial(operator.setitem, x, slice(None) if seen.ndim else ..., seen)
+        self._queue += [(label, item) for item in array.flat] if array.dtype == object else []
         if isinstance(x, np.ndarray):
             self.arrays.append((label, x))
         if type(x) is np.ndarray and x.nbytes < snapshots.LARGE:
@@ -261,6 +273,7 @@ class Watch:
         values = list(x.values() if isinstance(x, dict) else x)
         keys = x if isinstance(x, dict) else getattr(x, "_fields", range(len(x)))
         self._queue += [(f"{label}[{key!r}]", value) for key, value in zip(keys, values, strict=True)]
+        self._queue += [(label, key) for key in x] if isinstance(x, dict) else []
         if isinstance(x, tuple):
             return
         refill = self._refill(x)
@@ -297,7 +310,8 @@ class Watch:
         if vars(f):
             self._objects.append((f.__name__, f))
         if not in_ours:  # a notebook's autoreload swaps the code
-            self._slot(f.__name__, "{0}.__code__", f, f.__code__, functools.partial(setattr, f, "__code__"))
+            for name in ("__code__", *["__defaults__"] * bool(f.__defaults__)):
+                self._slot(f.__name__, f"{{0}}.{name}", f, getattr(f, name), functools.partial(setattr, f, name))
         if not in_ours and "globals" not in words:
             uses = _globals_in(f.__code__)
             words = {name for _, name in uses}

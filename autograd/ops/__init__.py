@@ -1,9 +1,11 @@
 """The ops, a family to a file. Importing a family enters its functions in the dispatch table."""
 
 from autograd.engine import labels  # noqa: F401
+from autograd.engine.dispatch import ON_DEMAND
 from autograd.ops import (  # noqa: F401
     assignment,
     choices,
+    complexes,
     constants,
     decompositions,
     einsum,
@@ -23,4 +25,12 @@ from autograd.ops import (  # noqa: F401
     sorting,
     special,
     statistics,
+)
+
+ON_DEMAND.update(
+    {
+        "numpy": [f"{__name__}.{family}" for family in ("eigenproblems", "grids", "tallies")],
+        "numpy.fft": [f"{__name__}.fourier"],
+        "scipy.special": [f"{__name__}.scipy.special"],
+    }
 )

@@ -13,7 +13,7 @@ from autograd.engine.trees import tree_map
 from autograd.engine.views import View, base_of, is_scalar, overwrite
 from autograd.graph import Array, Options, recording
 from autograd.ops.arguments import DType, Sizes, as_array, as_float
-from autograd.ops.constants import needs_gradient, on_values, without_a_rule
+from autograd.ops.constants import TIES_COUNT_AS, needs_gradient, on_values, without_a_rule
 from autograd.ops.indexing import FEW, add_at, assign, is_basic, parts_of
 from autograd.tensor import Primitive, Tensor, wrap
 
@@ -38,7 +38,7 @@ def _check_writable(target: Tensor, values: object) -> None:
         )
     if base.node and isinstance(storage := target.storage, View) and not storage.is_recorded:
         raise RuntimeError("This view was taken under no_grad(), so a write to it can't be recorded. Take it again.")
-    if target.dtype.kind != "f" and needs_gradient(values):
+    if target.dtype.kind not in "fc" and needs_gradient(values):
         raise errors.leak(f"Writing into a Tensor of {target.dtype}", "Create the target with dtype=float.")
 
 
@@ -72,9 +72,7 @@ def update(op: Primitive, target: Tensor, *operands: Array, **options: object) -
 def setitem(target: Tensor, index: object, values: Array) -> None:
     parts, storage = parts_of(index), target.storage
     if isinstance(values, (list, tuple)):
-        values = np.stack(values) if any(isinstance(item, Tensor) for item in values) else np.array(values)
-    if np.iscomplexobj(values):
-        raise errors.not_real(np.dtype(complex))
+        values = as_array(values)
     _check_writable(target, values)
     source = values.storage if isinstance(values, Tensor) else None
     if (
@@ -103,7 +101,7 @@ def at(ufunc: np.ufunc, target: Array, index: object, *values: Array) -> None:
         ufunc.at(target, *tree_map(_as_ndarray, (parts, *values)))
         return
     _check_writable(target, values)
-    if ufunc in (np.add, np.subtract) and target.dtype.kind == "f":
+    if ufunc in (np.add, np.subtract) and target.dtype.kind in "fc":
         (added,) = map(as_array, values)
         update(add_at, target, added if ufunc is np.add else -as_float(added), *parts, lengths=(len(parts),))
         return
@@ -150,7 +148,7 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
         with np.errstate(all="ignore" if "where" in kwargs else None):  # what is left out must not warn
             result = ufunc(*args)
         return _store(out, np.where(kwargs["where"], result, out) if "where" in kwargs else result, what)
-    if isinstance(ours, Primitive) and not ours.rules:
+    if ufunc in TIES_COUNT_AS or (isinstance(ours, Primitive) and not ours.rules):
         return on_values(ufunc, args, kwargs)
     if out is not None and not isinstance(out, Tensor):
         if needs_gradient(args):

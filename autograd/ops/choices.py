@@ -7,6 +7,7 @@ import numpy as np
 from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, refuse
+from autograd.ops.complexes import from_parts
 from autograd.ops.elementwise import positive, ufunc
 from autograd.tensor import Primitive
 
@@ -64,7 +65,7 @@ def clip(
     if (min is not None or max is not None) and (a_min is not None or a_max is not None):
         raise ValueError("Give the bounds as a_min and a_max, or as min and max, but not both ways.")
     a, low, high = as_array(a), a_min if min is None else min, a_max if max is None else max
-    if any(x is not None and as_array(x).dtype.kind == "f" for x in (a, low, high)):
+    if any(x is not None and as_array(x).dtype.kind in "fc" for x in (a, low, high)):
         return _clip(a, -np.inf if low is None else low, np.inf if high is None else high)
     if a.dtype.kind in "iu":  # a Python integer that the dtype can't hold bounds nothing
         low = None if type(low) is int and low < np.iinfo(a.dtype).min else low
@@ -119,7 +120,10 @@ _nan_to_num = Primitive(
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Array, copy: bool = True, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
-    result = _nan_to_num(x, nan, posinf, neginf)
+    if x.dtype.kind == "c":
+        result = from_parts(*[_nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag)])
+    else:
+        result = _nan_to_num(x, nan, posinf, neginf)
     if copy or not x.shape:
         return result
     x[...] = result

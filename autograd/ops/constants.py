@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd.engine import errors
+from autograd.engine.disguise import run
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import IMMUTABLE
 from autograd.engine.snapshots import blank, read_only
@@ -62,6 +63,21 @@ def _of_the_shape(function: Function) -> Function:
     return lambda *args, **kwargs: function(*map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()})
 
 
+TIES_COUNT_AS = {np.greater_equal: 1, np.less: 1, np.less_equal: -1, np.greater: -1}  # above or below
+
+
+def _ordering(ufunc: np.ufunc, side: int) -> Function:
+    """After `z >= 0`, a second derivative has to treat a z of 0 as positive in `abs(z)` too."""
+    op = Primitive(ufunc)
+
+    def compare(x: Array, y: Array) -> Array:
+        if type(y) in (int, float) and x.node and run.get():
+            x.node.notes["tie"] = y, side
+        return op(x, y)
+
+    return compare
+
+
 _heaviside = Primitive(np.heaviside)
 
 
@@ -73,9 +89,9 @@ def heaviside(x1: Array, x2: Array) -> Any:
 
 
 CONSTANTS = """
-    equal not_equal less less_equal greater greater_equal isnan isinf isfinite isposinf isneginf signbit
+    equal not_equal isnan isinf isfinite isposinf isneginf signbit
     logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert
-    sign floor ceil trunc rint fix round around floor_divide
+    floor ceil trunc rint fix round around floor_divide
     all any argmax argmin nanargmax nanargmin argsort argpartition argwhere nonzero flatnonzero count_nonzero
     lexsort searchsorted digitize isin isclose allclose array_equal array_equiv isreal iscomplex
 """.split()
@@ -85,5 +101,6 @@ SHAPE_QUERIES = """
 """.split()
 
 FUNCTIONS.update({getattr(np, name): constant(getattr(np, name)) for name in CONSTANTS})
+FUNCTIONS.update({ufunc: _ordering(ufunc, side) for ufunc, side in TIES_COUNT_AS.items()})
 FUNCTIONS[np.linalg.matrix_rank] = constant(np.linalg.matrix_rank)
 FUNCTIONS.update({getattr(np, name): _of_the_shape(getattr(np, name)) for name in SHAPE_QUERIES})

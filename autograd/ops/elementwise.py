@@ -9,7 +9,7 @@ from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.inputs import check_dtype
 from autograd.engine.traits import Traits
 from autograd.graph import Array
-from autograd.ops.arguments import DType, as_dtype, refuse
+from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
 from autograd.tensor import Primitive, Rule, Tensor
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
@@ -77,9 +77,12 @@ divide = ufunc(
     np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, cure=_POLE
 )  # y * y could overflow
 remainder = ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
+fmod = ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
+copysign = ufunc(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), None)
+nextafter = ufunc(np.nextafter, lambda g, out, x, y: g, None)
+ldexp = ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 negative = ufunc(np.negative, lambda g, out, x: -g)
 positive = ufunc(np.positive, lambda g, out, x: g)
-conjugate = ufunc(np.conjugate, lambda g, out, x: g)
 absolute = ufunc(np.absolute, lambda g, out, x: g * np.sign(x), ties=is_zero)
 fabs = ufunc(np.fabs, *absolute.rules, ties=is_zero)
 reciprocal = ufunc(np.reciprocal, lambda g, out, x: -g * out * out, cure=_POLE)
@@ -87,8 +90,8 @@ square = ufunc(np.square, lambda g, out, x: g * 2 * x)
 sqrt = ufunc(np.sqrt, lambda g, out, x: g / (2 * out), cure=_ROOT)
 cbrt = ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
 
-exp = ufunc(np.exp, lambda g, out, x: g * out, overflows=True, cure=_EXP)
-exp2 = ufunc(np.exp2, lambda g, out, x: g * LN2 * out, overflows=True, cure=_EXP)
+exp = ufunc(np.exp, lambda g, out, x: g * out, overflows=True, vanishes=True, cure=_EXP)
+exp2 = ufunc(np.exp2, lambda g, out, x: g * LN2 * out, overflows=True, vanishes=True, cure=_EXP)
 expm1 = ufunc(np.expm1, lambda g, out, x: g * np.exp(x), overflows=True, cure=_EXP)  # out + 1 would cancel
 log = ufunc(np.log, lambda g, out, x: g / x, cure=_LOG)
 log2 = ufunc(np.log2, lambda g, out, x: g / LN2 / x, cure=_LOG)
@@ -121,7 +124,7 @@ degrees = ufunc(np.degrees, *rad2deg.rules)
 sinh = ufunc(np.sinh, lambda g, out, x: g * np.cosh(x), overflows=True, cure=_EXP)
 cosh = ufunc(np.cosh, lambda g, out, x: g * np.sinh(x), overflows=True, cure=_EXP)
 tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out * out), letter="a")
-arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / _radius(x, 1))
+arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else _radius(x, 1)))
 arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)), cure=_ARC)
 
@@ -136,7 +139,7 @@ no_slope_at = Primitive(
 )
 
 
-def _raised(x: Array, n: float) -> Array:
+def _raised(x: Array, n: complex) -> Array:
     """`x ** n`. For a small whole n, multiplying is many times quicker."""
     if n in (2, 3, 4):
         return _raised(x, n - 1) * x
@@ -144,7 +147,7 @@ def _raised(x: Array, n: float) -> Array:
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, (int, float)):
+    if isinstance(y, (int, float, complex)):
         return g * y * _raised(x, y - 1 if y else 0)
     y = as_dtype(y, out.dtype)  # an unsigned 0 - 1 would wrap
     return g * y * x ** np.where((x == 0) & (y == 0), 1, y - 1)  # x ** 0 is flat, even at 0
@@ -161,16 +164,15 @@ _whole_power = Primitive(_raised, _power_base, name="power", like=np.power, elem
 
 @implements(np.power)
 def power(x: Array, y: Array) -> Array:
-    if type(y) in (int, float) and y == 2 and (type(y) is int or x.dtype.kind == "f"):
+    if type(y) in (int, float) and y == 2 and (type(y) is int or x.dtype.kind in "fc"):
         return square(x)
     if type(y) is int and y in (3, 4) and x.size > 1000 and x.dtype.kind == "f":
         return _whole_power(x, y)
     return _exponential(x, y) if isinstance(x, (int, float)) and x > 0 else _power(x, y)
 
 
+FUNCTIONS[np.float_power] = lambda x1, x2: as_dtype(as_array(x1), np.result_type(x1, np.float64)) ** x2
 FUNCTIONS[np.divmod] = lambda x1, x2: (np.floor_divide(x1, x2), remainder(x1, x2))
-FUNCTIONS[np.real] = lambda val: val
-FUNCTIONS[np.imag] = lambda val: np.broadcast_to(val.dtype.type(0), val.shape)
 
 cast = Primitive(
     lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, name="astype", like=np.astype, elementwise=True
@@ -178,9 +180,12 @@ cast = Primitive(
 
 
 @implements(np.astype)
-def astype(x: Array, dtype: DType, *, copy: bool = True, device: str | None = None) -> Array:
+def astype(
+    x: Array, dtype: DType, order: str = "K", casting: Casting = "unsafe", *, copy: bool = True, device: object = None
+) -> Array:
     refuse(device=None if device == "cpu" else device)
-    check_dtype(np.dtype(dtype))
+    check_dtype(np.dtype(dtype) if casting == "unsafe" else np.empty(0, x.dtype).astype(dtype, casting=casting).dtype)
+    x = x if order == "K" else x.copy(order)
     return x if not copy and x.dtype == dtype else cast(x, dtype=np.dtype(dtype))
 
 

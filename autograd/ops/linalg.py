@@ -6,6 +6,7 @@ import operator
 import numpy as np
 
 from autograd.engine.bundles import several
+from autograd.engine.conjugates import adjoint, conj
 from autograd.engine.dispatch import Function, implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, as_float
@@ -69,7 +70,9 @@ def _cofactors_of(a: np.ndarray) -> np.ndarray:
         return det * np.linalg.inv(a).mT
     finite = np.isfinite(a).all((-2, -1), keepdims=True)
     u, s, vh = np.linalg.svd(np.where(finite, a, 0))
-    singular = np.sign(np.linalg.det(u @ vh))[..., None, None] * (u * products_of_the_others(s)[..., None, :]) @ vh
+    singular = np.sign(np.linalg.det(u @ vh))[..., None, None] * conj(
+        (u * products_of_the_others(s)[..., None, :]) @ vh
+    )
     return np.where(finite, singular, np.nan)
 
 
@@ -100,15 +103,18 @@ def det(a: Array) -> Array:
     return _det(a)
 
 
-_slogdet = several(
-    np.linalg.slogdet, lambda g, out, a: g[1][..., None, None] * inverse_for_gradient(a, "slogdet").mT, hint=_det.hint
-)
+def _slogdet_gradient(g: Array, out: Array, a: Array) -> Array:
+    of_log = g[1] + (g[0] * out[0]).imag * 1j if a.dtype.kind == "c" else g[1]  # a complex sign turns smoothly
+    return of_log[..., None, None] * inverse_for_gradient(a, "slogdet").mT
+
+
+_slogdet = several(np.linalg.slogdet, _slogdet_gradient, hint=_det.hint)
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> tuple:
     sign, size = _slogdet(a)
-    return result_type(np.linalg.slogdet)(np.sign(sign), size)
+    return result_type(np.linalg.slogdet)(sign if a.dtype.kind == "c" else np.sign(sign), size)
 
 
 @implements(np.linalg.matrix_power)
@@ -128,11 +134,17 @@ def _pinv_gradient(g: Array, out: Array, a: Array, cutoff: Array) -> Array:
     """The gradient among matrices of the same rank."""
     if a.shape[-2] < a.shape[-1]:  # keep the square products small
         return _pinv_gradient(g.mT, out.mT, a.mT, cutoff).mT
-    columns, rows = g.mT @ (out @ out.mT), out.mT @ (out @ g.mT)
-    return columns - a @ (out @ columns) + rows - rows @ (out @ a) - out.mT @ (g @ out.mT)
+    columns, rows = g.mT @ (out @ adjoint(out)), adjoint(out) @ (out @ g.mT)
+    return conj(columns - a @ (out @ columns) + rows - rows @ (out @ a)) - out.mT @ (g @ out.mT)
 
 
 _pinv = Primitive(np.linalg.pinv, _pinv_gradient, None)
+
+
+def hermitian_from_below(a: Array) -> Array:
+    """The matrix that LAPACK sees when it reads only the lower triangle."""
+    below = np.tril(a, -1)
+    return below + adjoint(below) + np.where(np.eye(a.shape[-1], dtype=bool), a.real, 0)
 
 
 @implements(np.linalg.pinv)
@@ -141,7 +153,7 @@ def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array 
         raise ValueError("rcond and rtol are two names for one option. Give only one.")
     a = as_float(a)
     if hermitian:  # NumPy reads only the lower triangle
-        a = np.tril(a) + np.tril(a, -1).mT
+        a = hermitian_from_below(a)
     if rcond is None and rtol is ...:
         return _pinv(a, 1e-15)
     noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps
@@ -151,4 +163,4 @@ def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array 
     if np.all(kept | (s <= noise * s[..., :1])):
         return _pinv(a, cutoff)
     kept = kept[..., None, :]  # more than noise is cut off, so the result depends on where the cut falls
-    return np.where(kept, vh.mT, 0) / np.where(kept, s[..., None, :], 1) @ np.where(kept, u, 0).mT
+    return np.where(kept, adjoint(vh), 0) / np.where(kept, s[..., None, :], 1) @ adjoint(np.where(kept, u, 0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array
-from autograd.ops import choices, constants, elementwise, reductions, scans, special  # noqa: F401  (their ufuncs)
+from autograd.ops import choices, complexes, constants, elementwise, reductions, scans, special  # noqa: F401  (their ufuncs)
 from autograd.ops.arguments import Axis, DType, as_array, as_dtype
 from autograd.ops.shapes import shaped
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.conjugates import conj, squared_size
 from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of
@@ -26,19 +27,19 @@ magnitude = Primitive(_magnitude)
 def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
     if p != 2:
         return np.add.reduce(np.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
-    if axis is None and not keepdims:
+    if axis is None and not keepdims and x.dtype.kind == "f":
         return np.sqrt(x.reshape(-1) @ x.reshape(-1))
-    return np.sqrt(np.add.reduce(x * x, axis, keepdims=keepdims))
+    return np.sqrt(np.add.reduce(squared_size(x), axis, keepdims=keepdims))
 
 
 def p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
     if p == 2 and is_moderate(out):
-        return x * restore_axes(g / out, x.shape, axis)
+        return conj(x) * restore_axes(g / out, x.shape, axis)
     x = x / magnitude(x, axis=axis, smallest=p < 0)  # the gradient depends only on the direction
     unit = x / divisor(p_norm(x, p=p, axis=axis, keepdims=True))
     if p != 2:
         unit = np.sign(unit) * np.abs(unit if p > 1 else divisor(unit)) ** (p - 1)
-    return restore_axes(g, x.shape, axis) * unit
+    return restore_axes(g, x.shape, axis) * conj(unit)
 
 
 p_norm = Primitive(
@@ -47,7 +48,7 @@ p_norm = Primitive(
     name="norm",
     inline=True,
     ties=is_zero,
-    squared=lambda x, p, **options: np.sum(x * x, **options) if p == 2 else None,
+    squared=lambda x, p, **options: np.sum(squared_size(x), **options) if p == 2 else None,
 )
 
 
@@ -57,7 +58,7 @@ def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any
     if isinstance(ord, str):
         raise ValueError(f"The norm order {ord!r} is not one for vectors. Give a number.")
     if ord == 0:  # a count, and so flat
-        return np.sum(np.where(x == 0, x, 1) * (x != 0), axis, keepdims=keepdims)
+        return np.sum(np.where(x == 0, x.real, 1) * (x != 0), axis, keepdims=keepdims)
     if ord == 1 or (ord == np.inf and x.size == 0):
         return np.sum(np.abs(x), axis, keepdims=keepdims)
     if ord in (np.inf, -np.inf):

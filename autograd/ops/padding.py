@@ -41,7 +41,7 @@ def _border(inward: Array, axis: int, width: int, mode: str, option: Array) -> A
         return np.flip(ramp, axis)
     if mode in STATISTICS:
         value = STATISTICS[mode](part(inward, axis, slice(option)), axis, keepdims=True)
-        return spread(value if inward.dtype.kind == "f" else np.round(value), shape=shape)
+        return spread(value if inward.dtype.kind in "fc" else np.round(value), shape=shape)
     return _odd_reflection(inward, axis, width, skip=int(mode == "reflect"))
 
 

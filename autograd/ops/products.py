@@ -1,9 +1,11 @@
 """Matrix and tensor products."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from autograd.engine.conjugates import conj
 from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_array, axes_of, integers, refuse
@@ -60,6 +62,18 @@ def dot(a: Array, b: Array, out: None = None) -> Array:
     return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Array], *, out: None = None) -> Array:
+    refuse(out=out)
+    chain = [*map(as_array, arrays)]
+    if len(chain) < 2:
+        raise ValueError("multi_dot needs at least two arrays.")
+    while len(chain) > 2:  # multiply away the longest axis first
+        i = max(range(1, len(chain)), key=lambda i: len(chain[i]))
+        chain[i - 1 : i + 1] = [dot(chain[i - 1], chain[i])]
+    return dot(*chain)
+
+
 @implements(np.tensordot)
 def tensordot(a: Array, b: Array, axes: Axis = 2) -> Array:
     a, b = as_array(a), as_array(b)
@@ -107,8 +121,8 @@ def _last(x: Array, axis: int) -> Array:
 
 _vecdot = Primitive(
     np.vecdot,
-    lambda g, out, a, b: g[..., None] * b,
-    lambda g, out, a, b: g[..., None] * a,
+    lambda g, out, a, b: conj(g[..., None] * b),
+    lambda g, out, a, b: g[..., None] * conj(a),
     hint="The two vectors must have the same length.",
 )
 
@@ -117,6 +131,11 @@ _vecdot = Primitive(
 def vecdot(x1: Array, x2: Array, *, axis: int = -1, keepdims: bool = False) -> Array:
     result = _vecdot(_last(x1, axis), _last(x2, axis))
     return np.expand_dims(result, axis) if keepdims else result
+
+
+@implements(np.vdot)
+def vdot(a: Array, b: Array) -> Array:
+    return _vecdot(*[shaped(x, (x.size,)) for x in map(as_array, (a, b))])
 
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])

@@ -37,7 +37,7 @@ def _count(size: int, reduced: int) -> int:
 
 
 def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
-    wide = x if x.dtype.char in "fdg" else x.astype(np.float32 if x.dtype == np.float16 else np.float64)
+    wide = x if x.dtype.char in "fdgFDG" else x.astype(np.float32 if x.dtype == np.float16 else np.float64)
     total = np.add.reduce(wide, axis, keepdims=keepdims)
     result = total / _count(x.size, total.size)
     return result.astype(x.dtype) if x.dtype == np.float16 else result
@@ -154,7 +154,7 @@ def mean(
     if dtype is None and out is None and where is True:
         return _average(a, axis=axis, keepdims=keepdims)
     result = np.sum(a, axis, dtype, out, keepdims, where=where) / count_where(a, where, axis, keepdims)
-    return as_dtype(result, dtype or (a.dtype if a.dtype.kind == "f" else None))
+    return as_dtype(result, dtype or (a.dtype if a.dtype.kind in "fc" else None))
 
 
 @implements(np.ptp)

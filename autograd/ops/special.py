@@ -1,19 +1,18 @@
-"""Elementwise functions whose textbook derivatives break down somewhere, and SciPy's special functions."""
+"""Elementwise functions whose textbook derivatives break down somewhere."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from autograd.engine.dispatch import FOREIGN, FUNCTIONS
+from autograd.engine.dispatch import FUNCTIONS
 from autograd.ops.elementwise import LN2, subtract, ufunc
 from autograd.tensor import Primitive
 
 # Equal infinities are a tie, where x - y would be NaN.
 _gap = Primitive(lambda x, y: np.where(x == y, 0, x - y), *subtract.rules, name="gap", elementwise=True, inline=True)
-_logistic: Primitive = Primitive(
+logistic: Primitive = Primitive(
     lambda x: 1 / (1 + np.exp(-x)),
-    lambda g, out, x: g * out * _logistic(-x),  # 1 - out would cancel
+    lambda g, out, x: g * out * logistic(-x),  # 1 - out would cancel
     name="logistic",
     elementwise=True,
     inline=True,
@@ -21,13 +20,13 @@ _logistic: Primitive = Primitive(
 
 logaddexp = ufunc(
     np.logaddexp,
-    lambda g, out, x, y: g * _logistic(_gap(x, y)),
-    lambda g, out, x, y: g * _logistic(_gap(y, x)),
+    lambda g, out, x, y: g * logistic(_gap(x, y)),
+    lambda g, out, x, y: g * logistic(_gap(y, x)),
 )
 logaddexp2 = ufunc(
     np.logaddexp2,
-    lambda g, out, x, y: g * _logistic(_gap(x, y) * LN2),
-    lambda g, out, x, y: g * _logistic(_gap(y, x) * LN2),
+    lambda g, out, x, y: g * logistic(_gap(x, y) * LN2),
+    lambda g, out, x, y: g * logistic(_gap(y, x) * LN2),
 )
 
 
@@ -55,19 +54,3 @@ _sinc_derivative: Primitive = Primitive(
 )
 _sinc = Primitive(np.sinc, lambda g, out, x: g * _sinc_derivative(x, out, order=1), elementwise=True)
 FUNCTIONS[np.sinc] = lambda x: _sinc(x)  # which may be given by name
-
-
-def _polygamma_value(x: np.ndarray, order: int) -> Any:
-    from scipy import special  # already loaded: only its own gammaln leads here
-
-    return special.polygamma(order, x).astype(x.dtype) if order else special.digamma(x)
-
-
-_polygamma: Primitive = Primitive(
-    _polygamma_value, lambda g, out, x, order: g * _polygamma(x, order=order + 1), name="polygamma", elementwise=True
-)
-
-FOREIGN["expit"] = lambda expit: Primitive(expit, *_logistic.rules)
-FOREIGN["logit"] = lambda logit: Primitive(logit, lambda g, out, x: g / (x * (1 - x)))
-FOREIGN["erf"] = lambda erf: Primitive(erf, lambda g, out, x: g * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
-FOREIGN["gammaln"] = lambda gammaln: Primitive(gammaln, lambda g, out, x: g * _polygamma(x, order=0))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.conjugates import conj, squared_size
 from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.sums import wide_sum, widened
 from autograd.graph import Array
@@ -23,7 +24,7 @@ def _centred(x: Array, axis: Axis) -> Array:
 
 
 def _variance(x: Array, axis: Axis, keepdims: Any, freedom: float) -> Array:
-    return np.add.reduce(np.square(_centred(x, axis)), axis, keepdims=keepdims) / freedom
+    return np.add.reduce(squared_size(_centred(x, axis)), axis, keepdims=keepdims) / freedom
 
 
 def _std_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, freedom: float) -> Array:
@@ -35,7 +36,7 @@ def _std_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, fr
 _var = Primitive(
     _variance,
     lambda g, out, x, axis, keepdims, freedom: (
-        _centred(x, axis) * (widened(restore_axes(g, x.shape, axis)) * 2 / freedom)
+        conj(_centred(x, axis)) * (widened(restore_axes(g, x.shape, axis)) * 2 / freedom)
     ),
     name="var",
     inline=True,
@@ -72,10 +73,10 @@ def _dispersion(root: bool) -> Callable[..., Array]:
             return as_dtype((_std if root else _var)(a, axis=axis, keepdims=keepdims, freedom=freedom), dtype)
         centre = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
         deviations = np.where(where, a - centre, 0)
-        freedom = np.maximum(count_where(a, where, axis, keepdims) - ddof, 0).astype(a.dtype)
+        freedom = np.maximum(count_where(a, where, axis, keepdims) - ddof, 0).astype(np.finfo(a.dtype).dtype)
         if root:  # a norm, for its slope of 0 at 0
             return as_dtype(p_norm(deviations, p=2, axis=axis, keepdims=keepdims) / np.sqrt(freedom), dtype)
-        return as_dtype(np.sum(np.square(deviations), axis, keepdims=keepdims) / freedom, dtype)
+        return as_dtype(np.sum(squared_size(deviations), axis, keepdims=keepdims) / freedom, dtype)
 
     return dispersion
 
@@ -113,7 +114,7 @@ def average(
                 raise error(f"Weights of shape {weights.shape} must match shape {a.shape}, or its sizes along axis=.")
             in_order = permuted(weights, tuple(map(axes.index, sorted(axes))))
             weights = shaped(in_order, tuple(n if i in axes else 1 for i, n in enumerate(a.shape)))
-        weights = as_dtype(weights, np.result_type(a.dtype if a.dtype.kind == "f" else float, weights.dtype))
+        weights = as_dtype(weights, np.result_type(a.dtype if a.dtype.kind in "fc" else float, weights.dtype))
         total = np.sum(weights, axes, keepdims=keepdims)
         if np.any(total == 0):
             raise ZeroDivisionError("The weights sum to zero, so they can't be normalised.")
@@ -170,4 +171,6 @@ def cov(
         weights: Array = repeats * trust
         x = x - average(x, 1, weights, keepdims=True)
         weighted, freedom = x * weights, np.maximum(weights.sum() - ddof * (weights * trust).sum() / weights.sum(), 0)
-    return np.squeeze(as_dtype(x @ weighted.T / freedom, dtype if fweights is None and aweights is None else None))
+    return np.squeeze(
+        as_dtype(x @ conj(weighted).T / freedom, dtype if fweights is None and aweights is None else None)
+    )

@@ -9,13 +9,16 @@ from typing import cast
 
 import numpy as np
 
+from autograd.engine.bundles import pick
 from autograd.engine.trees import Tree
 from autograd.graph import Array, Options
 from autograd.ops.indexing import is_basic
+from autograd.ops.randomness import sample
 from autograd.tensor import Primitive, Tensor
 
 # With no output: the program holds only for calls in which `value` is what it was while tracing.
 guard = Primitive(lambda value, expected: value == expected, name="guard")
+_FIXED_SHAPE = np.count_nonzero, np.any, np.all, np.argmax, np.argmin, np.argsort
 
 
 @dataclass(eq=False)
@@ -84,10 +87,21 @@ class Instruction:
         return self.like in (np.reshape, np.transpose, np.broadcast_to)
 
     @property
+    def may_change_shape(self) -> bool:
+        """Whether the size of its result can depend on the numbers, as that of `x[x > 0]` does."""
+        op = self.op
+        if self.like is operator.getitem or op is sample:
+            return any(x.source != "constant" and x.dtype == bool for x in self.reads[1:])
+        if op is pick:
+            return self.out.dtype.kind == "i"  # as from np.nonzero
+        is_fixed = op is guard or op.is_ufunc or op.moves or (op.pure and op.rules) or self.like in _FIXED_SHAPE
+        return not is_fixed and isinstance(self.out.value, np.ndarray | np.generic)
+
+    @property
     def loop_dtypes(self) -> tuple[np.dtype, ...]:
         """The dtypes that a ufunc casts its operands to."""
         given = [x.dtype if isinstance(x, Var) else np.dtype(bool) if type(x) is bool else type(x) for x in self.args]
-        if not all(isinstance(x, np.dtype) or x in (int, float) for x in given):
+        if not all(isinstance(x, np.dtype) or x in (int, float, complex) for x in given):
             return (np.dtype(object),) * len(given)
         return cast(np.ufunc, self.op.forward).resolve_dtypes((*given, None))[:-1]
 

@@ -47,7 +47,7 @@ def simplify(program: Program) -> None:
     needed = {*program.outputs, *program.writes.values()}
     program.instructions = []
     for step in reversed(kept):
-        if step.out in needed or step.op in (guard, sample):
+        if step.out in needed or step.op in (guard, sample) or step.may_change_shape:  # len() may have read it
             needed.update(step.reads)
             program.instructions.append(step)
     program.instructions.reverse()
@@ -75,7 +75,7 @@ def _unchanged_operand(step: Instruction) -> Var | None:
         candidates = args[:1]
     elif like is operator.setitem and args[2:] == [...]:
         candidates = args[1:2]
-    elif like is np.multiply:
+    elif like is np.multiply and step.out.dtype.kind != "c":  # a complex inf times 1 has a NaN in it
         candidates = [x for x, other in (args, args[::-1]) if _is_one(other)]
     else:
         return None
@@ -96,6 +96,6 @@ def fingerprint(x: Array) -> Array:
         return dict, fingerprint(list(x.items()))
     if isinstance(x, list | tuple):
         return type(x), *map(fingerprint, x)
-    if x is None or x is ... or isinstance(x, int | float | str | slice | np.dtype):
+    if x is None or x is ... or isinstance(x, int | float | complex | str | slice | np.dtype):
         return type(x), repr(x)
     return id(x)

@@ -49,7 +49,7 @@ def result_kind(op: Primitive, args: Sequence[object]) -> type[Tensor]:
     """What eager code would get from this call."""
     if op.rules and any(isinstance(x, Tensor) and not x._stands_in for x in args):
         return Tensor
-    are_numbers = all(type(x) in (TracedNumber, bool, int, float) for x in args)
+    are_numbers = all(type(x) in (TracedNumber, bool, int, float, complex) for x in args)
     return TracedNumber if are_numbers and op.like in _OPERATORS else TracedArray
 
 
@@ -68,10 +68,17 @@ def match_numbers(op: Primitive, args: Sequence[Array]) -> Sequence[Array]:
 
 def _check_like_python(op: Primitive, args: Sequence[Array]) -> None:
     """Where Python would raise, or go past 64 bits, a guard sends the call back to it."""
-    are_whole = not any(type(x) is float or (type(x) is TracedNumber and x.dtype.kind == "f") for x in args)
+    are_whole = not any(type(x) in (float, complex) or (type(x) is TracedNumber and x.dtype.kind in "fc") for x in args)
     if op.like in (np.divide, np.floor_divide, np.remainder, np.power) or are_whole:
         with np.errstate(all="ignore"):
-            size = abs(op(*[x.astype(float).detach() if type(x) is TracedNumber else x for x in args]))
+            size = abs(
+                op(
+                    *[
+                        x.astype(np.promote_types(x.dtype, float)).detach() if type(x) is TracedNumber else x
+                        for x in args
+                    ]
+                )
+            )
         if not size < (2**62 if are_whole else np.inf):
             raise Unrepeatable("its arithmetic on Python numbers overflows or fails")
 

@@ -213,13 +213,13 @@ class Tracer(Nested):
                 [self._as_result(x, each, kind, name) for x, each in zip(result, source, strict=True)]
             )
         var, value = source if isinstance(source, Var) else self.var(source), _values_in(result)
-        if not isinstance(var.value, np.ndarray | np.generic) or var.dtype.kind not in "fiub":
-            self.refuse("computes something that is not an array of real numbers", "Do that outside.")
+        if not isinstance(var.value, np.ndarray | np.generic) or var.dtype.kind not in "fciub":
+            self.refuse("computes something that is not an array of numbers", "Do that outside.")
         if name and var.source == "computed":
             var.name = f"{name}#"
-        if type(value) in (bool, int, float):
+        if type(value) in (bool, int, float, complex):
             kind = TracedNumber
-        if id(value) in self.known or type(value) in (bool, int, float, np.bool_):
+        if id(value) in self.known or type(value) in (bool, int, float, complex, np.bool_):
             value = np.asarray(value).view()  # one object can't stand for two variables
         self.bind(value, var)
         if isinstance(result, Tensor) and result.node:

@@ -8,6 +8,7 @@ from autograd.engine import cache
 from autograd.engine.blocks import Block
 from autograd.engine.bundles import nodes_of, pick
 from autograd.engine.interpreters import Nested
+from autograd.engine.wrappers import Wrapper
 from autograd.graph import Array, Options, clock
 from autograd.tensor import Primitive
 
@@ -21,12 +22,12 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
     It is the recorded ops that run again, not `f`. So they see the same weights and the same
     dropout masks, and `f`'s side effects happen once.
     """
+    return Forgetful(f)
 
-    @functools.wraps(f)
-    def forgetful(*args: P.args, **kwargs: P.kwargs) -> R:
-        return _box(functools.partial(f, *args, **kwargs))
 
-    return forgetful
+class Forgetful(Wrapper):
+    def __call__(self, *args: object, **kwargs: object) -> Array:
+        return _box(functools.partial(self.__wrapped__, *args, **kwargs))
 
 
 class Checkpoint(Block):

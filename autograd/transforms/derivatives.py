@@ -26,7 +26,7 @@ def _matching_leaves(given: Tree, like: Tree, what: str) -> list[Array]:
         return [x for pair in zip(given, like, strict=True) for x in _matching_leaves(*pair, what)]
     if not isinstance(like, Tensor) or isinstance(given, dict):
         raise ValueError(f"The {what} must be nested as the values that they belong to are: same keys, same lengths.")
-    dtype = like.dtype if like.dtype.kind == "f" else None
+    dtype = like.dtype if like.dtype.kind in "fc" else None
     array = given.astype(dtype, copy=False) if isinstance(given, Tensor) else numbers(given, dtype)
     if array.shape != like.shape:
         raise errors.wrong_shape(what, array.shape, like.shape)
@@ -119,7 +119,7 @@ def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tr
     return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, pushed))
 
 
-def _rows(tape: Tape) -> list[list[Array]]:
+def _rows(tape: Tape, seed: complex = 1) -> list[list[Array]]:
     """The Jacobian of each output for each input, shaped (output size, input size)."""
     blocks = []
     for k, y in enumerate(tape.outputs):
@@ -127,14 +127,34 @@ def _rows(tape: Tape) -> list[list[Array]]:
         for element in range(y.size):
             cotangents: list = [None] * len(tape.outputs)
             cotangents[k] = np.zeros(y.shape, y.dtype)
-            cotangents[k].flat[element] = 1
+            cotangents[k].flat[element] = seed if y.dtype.kind == "c" else 1
             rows.append([g.reshape(-1) for g in tape.pull(cotangents)])
         empty = [np.zeros((0, x.size), x.dtype) for x in tape.nodes.values()]
         blocks.append([np.stack(column) for column in zip(*rows, strict=True)] if rows else empty)
     return blocks
 
 
+def _complex_block(of_real: Array, of_imag: Array) -> Array:
+    """The derivatives of a complex output, from the gradients of its two parts."""
+    if of_real.dtype.kind != "c":
+        return of_real + 1j * of_imag
+    rounding = np.finfo(of_real.dtype).eps ** 0.5 * np.max(abs(of_real), initial=0)
+    if np.any(abs(of_imag - 1j * of_real) > rounding):
+        raise ValueError(
+            "This function from complex numbers to complex numbers has no one Jacobian: it depends on conj(z) too, "
+            "as abs, real and most gradients do. Use jvp, vjp or hvp, or pass the real and imaginary parts apart."
+        )
+    return np.conj(of_real)
+
+
 def _blocks(tape: Tape) -> list[Array]:
+    if any(x.dtype.kind == "c" for x in (*tape.outputs, *tape.nodes.values())):
+        both = zip(tape.outputs, _rows(tape), _rows(tape, 1j), strict=True)
+        return [
+            _complex_block(*pair) if y.dtype.kind == "c" else pair[0]
+            for y, *rows in both
+            for pair in zip(*rows, strict=True)
+        ]
     if (
         sum(y.size for y in tape.outputs) > 4 * sum(x.size for x in tape.nodes.values()) + 16
     ):  # a pass per input is fewer

@@ -10,6 +10,7 @@ from autograd.engine.dispatch import Function
 from autograd.engine.modes import no_grad
 from autograd.engine.trees import leaves
 from autograd.graph import Array, ancestors
+from autograd.ops.complexes import from_parts
 from autograd.tensor import Tensor
 from autograd.transforms.derivatives import vjp
 
@@ -20,19 +21,20 @@ ROUNDING = 1e-12  # what the rules may give where the function does not move at 
 def gradcheck(f: Function, *arrays: Array, rtol: float = 1e-5, atol: float = 0.0) -> bool:
     """Check the derivative of every output of `f` for every element of `arrays`, or raise AssertionError.
 
-    The check runs on float64 copies. Boolean arrays are passed on as they are.
+    The check runs on float64 copies, in which a complex number is a last axis of two. Boolean arrays are passed on as they are.
 
     >>> gradcheck(lambda x, w: np.tanh(x @ w), [[1, 2]], [[0.1], [0.2]])
     True
     """
     points = [array.numpy() if isinstance(array, Tensor) else Tensor(array).numpy() for array in arrays]
-    variables = {k: point.astype(np.float64) for k, point in enumerate(points) if point.dtype != bool}
+    variables = {k: _in_parts(point).astype(np.float64) for k, point in enumerate(points) if point.dtype != bool}
     if not variables:
         raise TypeError("gradcheck needs the numbers to check at: gradcheck(f, x, y).")
 
     def outputs(chosen: Mapping[int, Array]) -> list[Tensor]:
+        chosen = {k: from_parts(x[..., 0], x[..., 1]) if points[k].dtype.kind == "c" else x for k, x in chosen.items()}
         results = leaves(f(*[chosen.get(k, point) for k, point in enumerate(points)]))
-        return [y if isinstance(y, Tensor) else Tensor(y) for y in results]
+        return [_in_parts(y if isinstance(y, Tensor) else Tensor(y)) for y in results]
 
     def flat(chosen: Mapping[int, Array]) -> Array:
         return np.concatenate(outputs(chosen), axis=None, dtype=np.float64)
@@ -69,9 +71,13 @@ def gradcheck(f: Function, *arrays: Array, rtol: float = 1e-5, atol: float = 0.0
                         f"finite differences give {numeric[i]:.10g} (at {point[element]:.10g}, where f is "
                         f"{centre[i]:.10g}). Mend the rule, or move off a kink or the edge of f's domain."
                         + " If this argument holds labels or indices, close over it."
-                        * (points[k].dtype.kind != "f")
+                        * (points[k].dtype.kind not in "fc")
                     )
     return True
+
+
+def _in_parts(x: Array) -> Array:
+    return np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
 
 
 def _tensors(points: dict[int, np.ndarray]) -> dict[int, Tensor]:

@@ -31,13 +31,13 @@ def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]
     if not tied:
         return {}
     rng, twins = np.random.default_rng(0), dict[Node, Node]()
-    moved = {node: _nudged(x, rng) for node, x in inputs.items()}
+    moved = {node: _to_its_side(node, x, _nudged(x, rng)) for node, x in inputs.items()}
     tips: dict[Node, Array] = {}  # a length that is 0 in places -> its square, as a Tensor
     for node, (out, args) in replay(nodes - inputs.keys()):
         if node not in nodes or node in inputs:
             continue
         after = [moved.get(node.parents.get(i), x) for i, x in enumerate(args)]  # type: ignore[arg-type]
-        moved[node] = no_grad(node.op)(*after, **node.kwargs)
+        moved[node] = _to_its_side(node, out, no_grad(node.op)(*after, **node.kwargs))
         parents = {i: twins.get(parent, parent) for i, parent in node.parents.items()}
         if (smooth := _power_of_a_tip(node, args, parents, tips)) is not None:
             twins[node] = smooth.node
@@ -61,14 +61,23 @@ def _ties(node: Node, out: Array, args: Array) -> bool:
 
 def _nudged(x: Array, rng: np.random.Generator) -> Array:
     x = as_tensor(x).numpy()
+    step = rng.standard_normal(x.shape) + (1j * rng.standard_normal(x.shape) if x.dtype.kind == "c" else 0)
     size = np.max(np.abs(x), initial=0, where=np.isfinite(x))
-    return (x + (size + (size == 0)) * np.finfo(x.dtype).eps ** 0.4 * rng.standard_normal(x.shape)).astype(x.dtype)
+    return (x + (size + (size == 0)) * np.finfo(x.dtype).eps ** 0.4 * step).astype(x.dtype)
+
+
+def _to_its_side(node: Node, value: Array, moved: Array) -> Array:
+    """The function has already chosen a side for the ties of a value that it compared with a number."""
+    if "tie" not in node.notes:
+        return moved
+    level, side = node.notes["tie"]
+    return np.where(value == level, level + side * np.abs(moved - level), moved)
 
 
 def _ranks(*pairs: Array) -> tuple[np.ndarray, ...]:
     """For operands and then the same after the step: numbers in the same order, and on the same side of 0, untied."""
     half = len(pairs) // 2
-    now, after = (np.concatenate([0.0, *xs], axis=None) for xs in (pairs[:half], pairs[half:]))
+    now, after = (np.concatenate([0.0, *xs], axis=None).real for xs in (pairs[:half], pairs[half:]))
     ranks = np.unique(np.stack([now, after], 1), axis=0, return_inverse=True)[1].reshape(-1)
     ranks = np.where(np.isnan(now), np.nan, ranks - ranks[0])[1:]
     parts = np.split(ranks, np.cumsum([np.size(x) for x in pairs[: half - 1]]))
@@ -96,6 +105,8 @@ def _power_of_a_tip(node: Node, args: Array, parents: dict[int, Node], tips: dic
     square = tips.get(node.parents.get(0))  # type: ignore[arg-type]
     if square is None or not (node.op.elementwise and node.out.shape == square.shape):
         return None
+    if node.op.like is np.power and type(args[1]) is not np.ndarray and 1 not in node.parents and args[1] == 2:
+        return square
     if node.op.like is np.square or (node.op.like is np.multiply and node.parents.get(1) is node.parents[0]):
         return square
     if node.op.like is np.power and type(args[1]) in (int, float) and args[1] > 2:

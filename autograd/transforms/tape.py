@@ -11,6 +11,7 @@ import numpy as np
 from autograd.backward import Gradients, Parts, Step, on_retained_arrays
 from autograd.engine import disguise
 from autograd.engine.cache import values_of
+from autograd.engine.conjugates import conj
 from autograd.engine.dispatch import FUNCTIONS, Function
 from autograd.engine.frames import Source
 from autograd.engine.inputs import as_tensor
@@ -32,7 +33,7 @@ class CutOff(TypeError, AssertionError):
 def _new_input(x: Array) -> Tensor:
     """A node of its own for each input keeps nested derivatives of one variable apart."""
     parents = {}
-    if type(x) is np.ndarray and x.dtype.kind == "f":
+    if type(x) is np.ndarray and x.dtype.kind in "fc":
         value = x.copy("K")
     else:
         if x is None or callable(x):
@@ -41,8 +42,8 @@ def _new_input(x: Array) -> Tensor:
                 "with argnums=; for a module's parameters, call loss.backward()."
             )
         tensor = x if isinstance(x, Tensor) else Tensor(x)
-        value = (tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)).storage.read()
-        value = value[()] if isinstance(x, (int, float, np.generic)) else value
+        value = (tensor if tensor.dtype.kind in "fc" else tensor.astype(np.float64)).storage.read()
+        value = value[()] if isinstance(x, (int, float, complex, np.generic)) else value
         if tensor.node and recording.get():
             parents[0] = tensor.node
     node = Node(_INPUT, [value], {}, value, parents)
@@ -75,6 +76,11 @@ def _as_output(y: object) -> Tensor:
     return wrap(y.storage.read(), y.node) if isinstance(y, Tensor) else Tensor(y)
 
 
+def _moved(x: Tensor, size: float, seed: int) -> Tensor:
+    """Each element by another amount, or a function of differences would seem not to move."""
+    return x + size * (abs(x) + 0.01) * np.random.default_rng(seed).uniform(0.5, 1, x.shape).astype(x.dtype)
+
+
 def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """As `on_tensors`, where only the gradient itself will be differentiated."""
     out, args = values_of(node)
@@ -99,25 +105,26 @@ class Tape:
         self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(self.graph)
         self.between = self._made_from_inputs(self.graph) if self.is_open or since is not None else None
-        if run.cut:
-            self._check_cut(f, run.cut)
+        if run.cuts:
+            self._check_cuts(f, run.cuts)
 
-    def _check_cut(self, f: Function, line: Source) -> None:
+    def _check_cuts(self, f: Function, cuts: dict[Node, Source]) -> None:
         """`f` took some numbers out of the graph. That does no harm, unless they were an output's only way to move."""
-        made = self._made_from_inputs(self.graph)
-        cut_off = [k for k, y in enumerate(self.outputs) if y.node not in made and y.dtype.kind == "f"]
-        unused = self.nodes.keys() - self.graph
-        for moving, watched in (self.nodes.keys(), cut_off), (unused, range(len(self.outputs))):
+        made, taken = self._made_from_inputs(self.graph), self.nodes.keys() & ancestors(cuts, self.since)
+        cut_off = [k for k, y in enumerate(self.outputs) if y.node not in made and y.dtype.kind in "fc"]
+        for moving, watched in (taken, cut_off), (taken - self.graph, range(len(self.outputs))):
             if not (moving and watched):
                 continue
             outputs = []
             for size in (1e-3, 2e-3):  # both on one side, in case f has a step just here
-                moved = [wrap(x) + (node in moving) * size * (abs(wrap(x)) + 0.01) for node, x in self.nodes.items()]
+                moved = [_moved(wrap(x), size * (node in moving), k) for k, (node, x) in enumerate(self.nodes.items())]
                 outputs.append(leaves(tree_map(_as_output, no_grad(f)(rebuild(self.inputs, moved)))))
             if not all(np.array_equal(outputs[0][k], outputs[1][k], equal_nan=True) for k in watched):
+                line = next(line for node, line in reversed(cuts.items()) if moving & ancestors([node], self.since))
                 raise CutOff(
                     f"The result depends on an input only through numbers that were taken out of the graph, at {line}. "
-                    "Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them."
+                    "Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them, "
+                    "or wrap the function in autograd.adapt."
                 )
 
     def _reaches_outside(self, graph: set[Node]) -> bool:
@@ -162,7 +169,7 @@ class Tape:
         seeds: Gradients = {}
         for y, g in zip(self.outputs, cotangents, strict=True):
             if g is not None and y.node and (self.between is None or y.node in self.between):
-                seeds[y.node] = seeds[y.node] + g if y.node in seeds else g
+                seeds[y.node] = seeds[y.node] + conj(g) if y.node in seeds else conj(g)
         # A pass that will be differentiated again is recorded. It is masked from the start, since
         # an unused element may do no harm until the next derivative.
         varies = self.is_open or any(isinstance(g, Tensor) and g.requires_grad for g in seeds.values())
@@ -171,7 +178,7 @@ class Tape:
         if not is_recorded:
             seeds = {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()}
         found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_recorded)
-        return [claim(found, node) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
+        return [conj(claim(found, node)) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
 
     def release(self, x: Array) -> Array:
         """A result as the caller gets it: an ndarray, unless a gradient still has to flow through it."""

@@ -34,7 +34,7 @@ def not_finite(x: Array) -> Array:
 
 
 def is_bad(x: Array) -> bool:
-    is_float = isinstance(x, float) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f")
+    is_float = isinstance(x, float | complex) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fc")
     return is_float and not np.isfinite(x).all()
 
 
@@ -78,7 +78,9 @@ def _element(array: Array, place: tuple[int, ...]) -> str:
 
 
 def _inputs(call: Call, place: tuple[int, ...] | None) -> list[str]:
-    numeric = [(i, x) for i, x in enumerate(call.args) if isinstance(x, int | float | np.ndarray | np.generic)]
+    numeric = [
+        (i, x) for i, x in enumerate(call.args) if isinstance(x, int | float | complex | np.ndarray | np.generic)
+    ]
     return [call.argument(i) + _described(x, call, place) for i, x in numeric[:6]]
 
 

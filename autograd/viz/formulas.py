@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd.engine.bundles import OneOf
+from autograd.engine.conjugates import conj
 from autograd.engine.dispatch import Function
 from autograd.engine.modes import no_grad, run_with
 from autograd.graph import Array, Options
@@ -106,12 +107,14 @@ class Mathematics(Notation):
             and not any(np.isnan(x.value).any() for x in inner.reads)
         ):
             return self.written(Primitive(OPPOSITES[inner.like]), inner.args, {})
+        if like is np.conjugate and inner and inner.like is np.conjugate:
+            return self.operand(inner.args[0])
         is_guarded = like is np.where and type(args[1]) is float and args[1] in DIVISOR_GUARDS
         if is_guarded and not values[0].any() and np.shape(values[2]) == step.out.shape:
             return self.operand(args[2])
         is_idle = (
             like is np.copy
-            or (like is np.astype and step.out.dtype.kind == "f")
+            or (like is np.astype and step.out.dtype.kind in "fc")
             or (like is np.reshape and step.out.shape == np.shape(values[0]))
             or (like is np.bitwise_or and inner and inner.like is np.isnan and not values[1].any())
         )
@@ -153,6 +156,26 @@ def trace(function: Function, operands: Sequence[object], kwargs: Options) -> li
     finally:
         tracer.close()
     return None if tracer.refusal else found
+
+
+def for_users_gradients(rule: Function, op: Primitive) -> Function:
+    """A sweep carries the conjugates of the complex gradients that pictures show."""
+
+    def flipped(x: Array) -> Array:
+        if isinstance(x, AddedAt | OneOf):
+            x.values = flipped(x.values)
+        if isinstance(x, list | tuple):
+            return [*map(flipped, x)]
+        return conj(x) if isinstance(x, Tensor | np.ndarray) else x.conjugate() if isinstance(x, complex) else x
+
+    def shown(g: Array, *values: Array, **options: object) -> Array:
+        plain = flipped(rule(flipped(g), *values, **options))
+        short = rule(g, *map(flipped, values), **options)  # the same, unless the rule itself mentions i
+        if not (isinstance(short, Tensor) and (op.is_ufunc or op.moves or op.like in (np.matmul, np.dot, np.einsum))):
+            return plain
+        return short if np.allclose(short.storage.read(), plain.storage.read(), 1e-6, 0, True) else plain
+
+    return shown
 
 
 def _argument(tracer: Tracer, x: object) -> object:

@@ -53,7 +53,7 @@ def _members(name: str, x: object) -> Iterator[tuple[str, object]]:
 
 def content(array: Array) -> tuple:
     """Graphs keep copies of plain arrays, so those are recognised by their numbers."""
-    return array.shape, hash(array.astype(float).tobytes())
+    return array.shape, hash(array.astype(np.result_type(array, float)).tobytes())
 
 
 class Namer:
@@ -93,7 +93,7 @@ class Namer:
         if isinstance(x, Tensor):
             name, x = x.name or name, x.storage.read(keep=False)
         self.of_object.setdefault(id(x), name)
-        if isinstance(x, np.ndarray) and x.dtype.kind in "fiub":
+        if isinstance(x, np.ndarray) and x.dtype.kind in "fciub":
             self._arrays.setdefault(x.shape, []).append((name, x))
 
     def of_array(self, array: np.ndarray) -> str | None:

@@ -10,6 +10,9 @@ MOST_ROWS = MOST_COLUMNS = 8
 
 
 def number(x: Array, decimals: int = 5) -> str:
+    if np.iscomplexobj(x):
+        real, imag = number(x.real, min(decimals, 4)), number(x.imag, min(decimals, 4))
+        return f"{real}{'+' * (imag[0] != '-')}{imag}j"
     x = float(x)
     if not math.isfinite(x):
         return "NaN" if math.isnan(x) else str(x)
@@ -20,11 +23,11 @@ def number(x: Array, decimals: int = 5) -> str:
 
 def size_of(array: Array) -> float:
     """The largest magnitude: NaN if there is one."""
-    return float(np.max(np.abs(array, dtype=float), initial=0))
+    return float(np.max(np.abs(as_matrix(array)), initial=0))
 
 
 def as_matrix(array: Array) -> np.ndarray:
-    array = np.atleast_1d(array).astype(float, copy=False)
+    array = np.atleast_1d(array).astype(complex if np.iscomplexobj(array) else float, copy=False)
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
@@ -38,7 +41,7 @@ def table(array: Array) -> tuple[list[list[str]], str]:
     matrix = as_matrix(array)
     finite = matrix[np.isfinite(matrix)]
     largest = size_of(finite)
-    if matrix.size == 1 or (largest < 1e6 and np.all(finite == np.round(finite))):
+    if matrix.size == 1 or matrix.dtype == complex or (largest < 1e6 and np.all(finite == np.round(finite))):
         return [[number(x) for x in row] for row in matrix], ""
     power = math.floor(math.log10(largest))
     if abs(power) > 300 or (power > 0 and np.any(np.abs(finite[finite != 0]) < largest * 1e-4)):
@@ -57,6 +60,9 @@ def summary(array: Array) -> list[str]:
         return [number(array.item())]
     if not array.any():
         return ["all 0" if array.size else "empty"]
+    if np.iscomplexobj(array):
+        first, *rest = summary(np.abs(array))
+        return [f"size {first}", *rest]
     finite = array[np.isfinite(array)].astype(float, copy=False)
     lines = []
     if finite.size:

@@ -12,6 +12,7 @@ import numpy as np
 
 from autograd.backward import Parts, on_retained_arrays, sweep
 from autograd.engine.cache import blank_like, replay
+from autograd.engine.conjugates import conj
 from autograd.engine.masks import Masked
 from autograd.engine.members import NAMES
 from autograd.engine.snapshots import read_only
@@ -19,7 +20,7 @@ from autograd.engine.sums import Patch, unbroadcast, whole
 from autograd.graph import Array, Node, Options, ancestors
 from autograd.ops.indexing import FEW
 from autograd.tensor import Primitive
-from autograd.viz.formulas import Formula, Mathematics, Named, trace
+from autograd.viz.formulas import Formula, Mathematics, Named, for_users_gradients, trace
 from autograd.viz.names import Box, Namer, content, gradient_of, printable
 
 # A loop that fills an array has a value and a gradient of the whole array at each turn. Keep only this much of each.
@@ -60,7 +61,7 @@ class Value:
 
     @property
     def gradient(self) -> Array:
-        return None if self.whole_gradient is None else _shown(self.whole_gradient)
+        return None if self.whole_gradient is None else _shown(conj(self.whole_gradient))
 
     @property
     def gradient_label(self) -> str:
@@ -84,9 +85,12 @@ class Value:
 
     def _trace_rule(self, position: int) -> list[Formula] | None:
         g = blank_like(self.array) if self.whole_gradient is None else self.whole_gradient
-        operands = [Named(self.alias or self.gradient_name, g), Named(self.name, self.array), *self._operands]
+        operands = [Named(self.alias or self.gradient_name, conj(g)), Named(self.name, self.array), *self._operands]
         rule = self.op and self.op.rules[position]
-        return trace(rule, operands, self.kwargs) if rule else None
+        if not (self.op and rule):
+            return None
+        is_complex = any(np.iscomplexobj(x) for x in (self.array, *self.args) if not isinstance(x, slice))
+        return trace(for_users_gradients(rule, self.op) if is_complex else rule, operands, self.kwargs)
 
     @cached_property
     def _joint_rule(self) -> list[Formula] | None:
@@ -124,7 +128,7 @@ class Step:
 
     @property
     def outgoing(self) -> Array:
-        return None if self.sent is None else _shown(dense(self.sent))
+        return None if self.sent is None else _shown(conj(dense(self.sent)))
 
     @property
     def summed_axes(self) -> tuple[int, ...]:
@@ -134,6 +138,8 @@ class Step:
     @cached_property
     def formula(self) -> Formula:
         formula, axes = self.source.rule(self.position), self.summed_axes
+        if self.source.array.dtype.kind == "c" and self.target.array.dtype.kind != "c":
+            formula = Formula(f"real({formula.text})", formula.names)
         if not axes:
             return formula
         axis = f", axis={axes[0] if len(axes) == 1 else axes}" if self.target.shape else ""
@@ -262,7 +268,7 @@ def _values(nodes: Iterable[Node], namer: Namer) -> dict[Node, Value]:
 
 def _constant(arg: Array, user: Value, namer: Namer, constants: dict[tuple, Value]) -> Value | None:
     """The value for an operand that needs no gradient, unless it is a plain number or an option."""
-    if not (id(arg) in NAMES or id(arg) in namer.of_object or (type(arg) is np.ndarray and arg.dtype.kind in "fiub")):
+    if not (id(arg) in NAMES or id(arg) in namer.of_object or (type(arg) is np.ndarray and arg.dtype.kind in "fciub")):
         return None
     if (id(arg),) not in constants:
         name = NAMES.get(id(arg)) or namer.of_array(arg) or ""

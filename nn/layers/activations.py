@@ -18,7 +18,11 @@ def floats(x: Array) -> Array:
     """`x` as a Tensor or an ndarray of floating-point numbers."""
     if not isinstance(x, (Tensor, np.ndarray)):
         x = Tensor(x).numpy()
-    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+    if x.dtype.kind == "f":
+        return x
+    if x.dtype.kind == "c":
+        raise TypeError("nn's layers and losses take real numbers. Pass np.abs(z), or the real and imaginary parts.")
+    return x.astype(np.float64)
 
 
 def in_float32(op: Callable[..., Array], x: Array, *args: Array, **options: object) -> Array:
@@ -131,6 +135,7 @@ softmax_op = Primitive(
     _normalised_exp,
     lambda g, out, x, axis: (g - sums(g * out, axis)) * out,
     name="softmax",
+    vanishes=True,
     letter="a",
     cure=_EMPTY_ROW,
     inline=True,

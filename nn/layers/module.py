@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections import UserList, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from dataclasses import is_dataclass
@@ -92,7 +93,7 @@ class Module(Block):
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """Copies of the `state_tensors` as ndarrays, and of the ndarray attributes under "arrays/"."""
-        arrays = {ARRAYS + path: x for path, x, _, _ in places(self) if isinstance(x, np.ndarray) and _is_storable(x)}
+        arrays = {ARRAYS + path: x for path, x, _, _ in places(self) if _is_storable(x)}
         return copies(self.state_tensors() | arrays)
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
@@ -104,8 +105,13 @@ class Module(Block):
         return "\n".join(_outline(self, "", {id(self)}))
 
 
-def _is_storable(array: np.ndarray) -> bool:
-    return array.dtype.kind in "fiub" and array.itemsize <= 8
+def _is_storable(x: object) -> bool:
+    return (
+        isinstance(x, np.ndarray | np.generic)
+        and x.dtype.kind in "fciub"
+        and x.dtype.char not in "gG"
+        and not hasattr(x, "mask")
+    )
 
 
 def copies(state: Mapping[str, Tensor | np.ndarray]) -> dict[str, np.ndarray]:
@@ -130,23 +136,39 @@ def assign_state(
 ) -> None:
     for key, array in checked.items():
         tensors[key].data = array
-    found = {place.path: place for place in places(module)} if module is not None else {}
-    for path, array in ((key.removeprefix(ARRAYS), np.array(x)) for key, x in state.items() if key.startswith(ARRAYS)):
-        above, _, name = path.rpartition(".")
-        _, old, holder, slot = found.get(path) or Place(
-            path, None, found[above].value if above in found else module if not above else None, name
-        )
-        if not isinstance(old, np.ndarray | None) or (
-            old is not None and old.dtype == array.dtype and np.array_equal(old, array)
-        ):
+    if module is None:
+        return
+    found = {"": Place("", module, None, None)} | {place.path: place for place in places(module)}
+    for key in sorted((key for key in state if key.startswith(ARRAYS)), key=lambda key: (len(key), key)):
+        path, array = key.removeprefix(ARRAYS), np.array(state[key])
+        old = found[path].value if path in found else None
+        is_same = isinstance(old, np.ndarray) and old.dtype == array.dtype and np.array_equal(old, array)
+        if is_same or not isinstance(old, np.ndarray | np.generic | float | int | None):
             continue
-        # The old array may be the user's own data, so it is replaced, and written to only where it can't be.
-        if isinstance(holder, MutableMapping) or (isinstance(holder, MutableSequence) and path in found):
-            holder[slot] = array
-        elif isinstance(holder, (Module, SimpleNamespace)) or is_dataclass(holder):
-            object.__setattr__(holder, str(slot), array)
-        elif old is not None and old.shape == array.shape and old.flags.writeable:
-            old[...] = array
+        if not _put(found, path, array if isinstance(old, np.ndarray) or array.ndim else array[()]):
+            warnings.warn(f"The saved array {path} has no place in this model, and is left out.", stacklevel=4)
+
+
+def _put(found: dict[str, Place], path: str, value: object) -> bool:
+    """Put `value` at `path`, if there is a way. What was there may be the user's own data, so it is never written to."""
+    above, _, name = path.rpartition(".")
+    _, _, holder, key = found.get(path) or Place(path, None, None, int(name) if name.isdigit() else name)
+    if holder is None or isinstance(holder, tuple):
+        holder = found[above].value if above in found else None
+    if key == 0 and holder is None and _put(found, above, []):
+        holder = found[above].value
+    if isinstance(holder, MutableMapping):
+        holder[key] = value
+    elif isinstance(holder, MutableSequence | tuple) and isinstance(key, int) and key <= len(holder):
+        if isinstance(holder, tuple):
+            return _put(found, above, getattr(holder, "_make", tuple)([*holder[:key], value, *holder[key + 1 :]]))
+        holder.append(value) if key == len(holder) else holder.__setitem__(key, value)
+    elif isinstance(holder, (Module, SimpleNamespace)) or is_dataclass(holder):
+        object.__setattr__(holder, str(key), value)
+    else:
+        return False
+    found[path] = Place(path, value, holder, key)
+    return True
 
 
 def checked_state(tensors: Mapping[str, Tensor], state: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:

@@ -29,6 +29,9 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
     if optimizer is not None:
         arrays |= {OPTIMIZER + key: array for key, array in optimizer.state_dict().items()}
         description["optimizer"] = _describe(optimizer, model)
+    if paired := [key for key, x in arrays.items() if x.dtype.kind == "c"]:  # safetensors has no complex128
+        arrays |= {key: np.stack([arrays[key].real, arrays[key].imag], -1) for key in paired}
+        description["complex"] = paired
     metadata = {key: json.dumps(value, default=lambda x: x.tolist()) for key, value in description.items()}
     metadata |= {"format": FORMAT, "format_version": VERSIONS[-1]}
     _replace(
@@ -75,6 +78,8 @@ def load(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
         if metadata["format_version"] == "1" and "checksum" not in metadata:
             is_intact = True
             _add_what_version_1_left_out(arrays, described, model, optimizer)
+        for key in described["complex"] if is_intact else ():
+            arrays[key] = arrays[key].view(np.result_type(arrays[key], 1j))[..., 0]
         state = {key: x for key, x in arrays.items() if not key.startswith(OPTIMIZER)}
         optimizer_state = {key.removeprefix(OPTIMIZER): x for key, x in arrays.items() if key.startswith(OPTIMIZER)}
         tensors, generators, states = model.state_tensors(), dict(model.named_generators()), described["random"]
@@ -149,7 +154,7 @@ def _read(path: str) -> tuple[dict[str, np.ndarray], dict[str, str], dict]:
             metadata = file.metadata() or {}
             _check_version(metadata)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118, since it is no dict
-        defaults = {"random": "{}", "activations": "{}", "optimizer": "null"}
+        defaults = {"random": "{}", "activations": "{}", "optimizer": "null", "complex": "[]"}
         return arrays, metadata, {key: json.loads(metadata.get(key, text)) for key, text in defaults.items()}
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise ValueError(f"It is truncated, damaged or not a safetensors file ({error}). Use another copy.") from None

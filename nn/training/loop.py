@@ -53,6 +53,7 @@ def fit(
     if validation is not None:
         check_columns(X, validation[0], "X")
         check_columns(y, validation[1], "y")
+    listed = [*model.parameters(), *optimizer.params]  # now, since running the model may make new layers
     X, y = as_rows(model, X, y)
     if loss in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
         check_labels(model, loss, X, y, batch_size or len(X), "training data")
@@ -69,9 +70,7 @@ def fit(
 
     spans = _spans(model, len(X), batch_size)
     usual = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
-    run: Callable[[Array, Array], Tensor] = functools.partial(
-        step, loss=functools.partial(_checked, loss, [*model.parameters(), *optimizer.params])
-    )
+    run: Callable[[Array, Array], Tensor] = functools.partial(step, loss=functools.partial(_checked, loss, listed))
 
     everything = () if batch_size else (X[:], y[:])
 
@@ -155,7 +154,8 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
             f"The loss returned a {type(value).__name__}, not a Tensor. Return the loss, and leave .data, .numpy() "
             "and .item() out of it and out of the model."
         )
-    if isinstance(output, Tensor) and (strays := unlisted_parameters(Graph(output), listed)):
+    outputs = output.values() if isinstance(output, dict) else output if isinstance(output, (list, tuple)) else [output]
+    if strays := [stray for x in outputs if isinstance(x, Tensor) for stray in unlisted_parameters(Graph(x), listed)]:
         raise ValueError(
             f"The model's output depends on {strays[0]} that neither it nor the optimizer lists. {UNLISTED}"
         )

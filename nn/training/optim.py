@@ -147,7 +147,7 @@ class Adam(Optimizer):
         """Take the gradient `g` into `m` and `v`, and return the direction and the rate of step `t`.
 
             m ← β₁ m + g          m̂ = m (1 − β₁) / (1 − β₁ᵗ)
-            v ← β₂ v + g²         v̂ = v (1 − β₂) / (1 − β₂ᵗ)          p ← p − lr m̂ / (√v̂ + ε)
+            v ← β₂ v + |g|²        v̂ = v (1 − β₂) / (1 − β₂ᵗ)          p ← p − lr m̂ / (√v̂ + ε)
 
         As Kingma and Ba suggest, the two corrections are applied to `lr` and `eps`, which are single numbers.
         """
@@ -155,7 +155,7 @@ class Adam(Optimizer):
         m *= beta1
         m += g
         v *= beta2
-        v += g * g
+        v += g * g.conj()
         m_correction = (1 - beta1) / (1 - beta1**t)
         v_correction = ((1 - beta2) / (1 - beta2**t)) ** 0.5
         lr, eps = self._lr.data[()] * m_correction / v_correction, self.eps / v_correction
@@ -223,8 +223,9 @@ def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> float:
     params = [p for p in distinct(params) if p.grad is not None]
     if not params:
         return 0.0
+    sizes = [abs(p.grad) if p.dtype.kind == "c" else p.grad for p in params]
     # In float64, since the square of an exploding float32 gradient overflows.
-    norm = np.sqrt(sum(np.add.reduce(np.square(p.grad.astype(np.float64, copy=False)), None) for p in params))
+    norm = np.sqrt(sum(np.add.reduce(np.square(x.astype(np.float64, copy=False)), None) for x in sizes))
     scale = np.minimum(max_norm / (norm + 1e-6), 1)
     for p in params:
         p.grad *= scale.astype(p.dtype)

@@ -40,17 +40,14 @@ def test_a_narrow_operand_does_not_narrow_the_gradient(dtype):
 @pytest.mark.parametrize(
     "attempt",
     [
-        lambda: Tensor(1j),
         lambda: Tensor([1j], dtype=float),
-        lambda: leaf([1]) * 1j,
-        lambda: np.array([1j]) @ leaf([1]),
-        lambda: leaf([1]).astype(complex),
+        lambda: (leaf([1]) * 1j).backward(),
         lambda: leaf([1]).backward([1j]),
         lambda: grad(np.sin)(1j),
     ],
 )
-def test_complex_numbers_are_refused(attempt):
-    with pytest.raises(TypeError, match="Complex numbers are not supported"):
+def test_what_must_be_real_is_refused_if_complex(attempt):
+    with pytest.raises(TypeError, match="must be real"):
         attempt()
 
 
@@ -72,8 +69,8 @@ def test_complex_numbers_are_refused(attempt):
         (lambda x: setattr(x, "data", np.ones(3)), ValueError, r"\(3,\).*\(2, 3\)"),
         (lambda x: setattr(x * 2, "requires_grad", False), ValueError, "detach"),
         (lambda x: Tensor(x * 2), TypeError, r"copy\(\).*detach\(\)"),
-        (lambda x: Tensor(["a"]), TypeError, "real numbers"),
-        (lambda x: Tensor([1, None]), TypeError, "real numbers"),
+        (lambda x: Tensor(["a"]), TypeError, "holds numbers"),
+        (lambda x: Tensor([1, None]), TypeError, "holds numbers"),
         (lambda x: x * np.ma.masked_equal([1, 2, 3], 2), TypeError, "mask"),
     ],
 )

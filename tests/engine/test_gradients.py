@@ -229,7 +229,7 @@ def add_to_array(t):
         (lambda t: np.exp(t, out=np.zeros(2)), "out="),
         (lambda t: np.copyto(np.zeros(2), t), r"np\.copyto"),
         (lambda t: np.add.at(np.zeros(2), [0, 0], t), r"np\.add\.at"),
-        (np.fft.fft, r"np\.fft\.fft.*primitive"),
+        (np.unique, r"np\.unique.*primitive"),
         (np.spacing, r"np\.spacing.*primitive"),
         (lambda t: np.sum(t, out=np.zeros(())), r"np\.sum with out=.*primitive"),
         (lambda t: np.exp(t, where=[True, False]), r"np\.exp with where=.*primitive"),
@@ -468,3 +468,37 @@ def test_a_zero_tangent_or_cotangent_meets_no_infinite_slope():
 def test_long_sums_of_narrow_gradients_do_not_drift(f, dtype):
     out, pullback = vjp(f, np.zeros(2, dtype))
     assert_allclose(pullback(np.full_like(out, 0.1))[0], 50_000 * float(dtype(0.1)), rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_masked_logit_gets_nothing_beside_a_row_of_padding():
+    mask, s = np.array([[0, 0, -np.inf], [-np.inf] * 3]), np.array([[1.0, 2, 3]] * 2)
+    share = 1 / (1 + np.exp(-1))
+
+    def f(s):
+        return nn.log_softmax(s + mask)[0, 0]
+
+    assert_allclose(grad(f)(s), [[share, -share, 0], [0, 0, 0]])
+    assert not hessian(f)(s)[0, 2].any()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_impossible_states_may_be_handled_by_hand():
+    moves = np.array([[1.0, 1, 0], [0, 1, 1], [0, 0, 1]])
+
+    def likelihood(scores, emissions):
+        log_moves, alpha = np.log(nn.softmax(scores + np.log(moves))), np.log([1.0, 0, 0])
+        for row in emissions:
+            alpha = np.log(np.exp(alpha[:, None] + log_moves).sum(0)) + row
+        return nn.logsumexp(alpha)
+
+    assert gradcheck(likelihood, *np.random.default_rng(0).normal(size=(2, 3, 3)))
+    assert np.isnan(grad(lambda x: np.exp(np.log(x)))(0.0))  # 0 would be wrong
+
+
+def test_a_comparison_settles_the_side_of_a_tie():
+    def sigmoid(z):
+        return np.where(z >= 0, 1 / (1 + np.exp(-abs(z))), 1 - 1 / (1 + np.exp(-abs(z))))
+
+    assert_allclose(hessian(lambda z: sigmoid(z).sum() ** 2)(np.zeros(4)), 0.125)
+    assert_allclose(hessian(lambda z: (np.where(z > 0, z, np.minimum(z, 0)) ** 2).sum())(np.zeros(6)), 2 * np.eye(6))

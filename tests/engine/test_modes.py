@@ -81,3 +81,17 @@ def test_ctrl_c_never_leaves_no_grad_on():
 
     assert [is_pausing() for _ in interrupted_everywhere(work)].count(False) > 20
     assert not any(is_pausing() for _ in interrupted_everywhere(work))
+
+
+def test_generators_may_share_a_block_or_enter_it_through_a_stack():
+    block = no_grad()
+
+    def paused():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(block)
+            yield is_pausing()
+            yield is_pausing()
+
+    first, second = paused(), paused()
+    assert [next(first), next(second), is_pausing()] == [True, True, False]
+    assert [*first, *second, is_pausing()] == [True, True, False]

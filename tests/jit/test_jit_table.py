@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
-from op_table import TABLE
+from op_table import TABLE, is_accepted, takes_complex
 from programs import programs
 
 from autograd import Tensor, jit, vjp
@@ -17,20 +17,20 @@ DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
 
 def check_compiled(f, arrays, backend):
     def values_and_gradients(*arrays):
-        floats = [x for x in arrays if x.dtype.kind == "f"]
+        floats = [x for x in arrays if x.dtype.kind in "fc"]
 
         def of_floats(*variables):
             supply = iter(variables)
-            results = leaves(f(*[next(supply) if x.dtype.kind == "f" else Tensor(x) for x in arrays]))
-            return [y for y in results if isinstance(y, Tensor | np.ndarray | np.generic) and y.dtype.kind == "f"]
+            results = leaves(f(*[next(supply) if x.dtype.kind in "fc" else Tensor(x) for x in arrays]))
+            return [y for y in results if isinstance(y, Tensor | np.ndarray | np.generic) and y.dtype.kind in "fc"]
 
         outputs, pullback = vjp(of_floats, *floats)
         return outputs, pullback([np.cos(y) for y in outputs])
 
     fast = jit(values_and_gradients, backend=backend)
-    tolerance = 2e-4 if any(x.dtype == np.float32 for x in arrays) else 1e-10
+    tolerance = 2e-4 if any(x.dtype.char in "fF" for x in arrays) else 1e-10
     for scale in (1, 0.9):  # the second call replays the program on other numbers
-        scaled = [np.asarray(x * scale) if x.dtype.kind == "f" else x for x in arrays]
+        scaled = [np.asarray(x * scale) if x.dtype.kind in "fc" else x for x in arrays]
         with np.errstate(all="ignore"):
             expected, got = leaves(values_and_gradients(*scaled)), leaves(fast(*scaled))
         assert fast.programs
@@ -43,6 +43,13 @@ def check_compiled(f, arrays, backend):
 def test_each_op_compiles(row):
     for seed in range(8 if DEEP else 2):
         check_compiled(*row.sample(seed), "numpy")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("row", filter(takes_complex, TABLE), ids=repr)
+def test_each_op_compiles_on_complex_numbers(row):
+    cases = (case for case in map(row.on_complex().sample, range(20)) if is_accepted(*case))
+    check_compiled(*next(cases), "numpy")
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -156,3 +156,49 @@ def test_a_step_that_is_interrupted_at_any_line_is_finished_exactly():
             sys.settrace(tracing)
         assert np.array_equal(state(), before) or np.array_equal(state(), after)
     assert finished > 5
+
+
+@pytest.mark.parametrize(
+    "count", [lambda x: len(x[x > 0]), lambda x: len(np.where(x > 0)[0]), lambda x: len(np.unique(x > 0))]
+)
+def test_a_size_that_depends_on_the_numbers_is_not_frozen(count):
+    fast = jit(lambda x: x.sum() / count(x))
+    for x in X, X, X - 1.5:
+        assert fast(x) == x.sum() / count(x)
+
+
+def test_state_inside_arraylikes_and_dicts_is_followed():
+    class Options(dict):
+        scale = 1
+
+    options, line, masked = Options(), np.polynomial.Polynomial([1.0, 2.0]), np.ma.array(X, mask=[0, 0])
+    row, boxed = np.ones(1, [("k", float)])[0], np.array([types.SimpleNamespace(k=1)])
+    options.scale = 2
+
+    def f(x):
+        return x * options.scale * line.coef[0] * masked.sum() * row["k"] * boxed[0].k
+
+    fast = jit(f)
+    for change in (
+        lambda: None,
+        lambda: setattr(options, "scale", 3),
+        lambda: setattr(line, "coef", np.array([5.0, 2.0])),
+        lambda: masked.__setitem__(0, np.ma.masked),
+        lambda: row.__setitem__("k", 7),
+        lambda: setattr(boxed[0], "k", 11),
+    ):
+        change()
+        assert_array_equal([fast(X), fast(X)], [f(X)] * 2)
+
+
+def test_a_trap_for_floating_point_errors_still_springs():
+    @jit
+    def f(x):
+        try:
+            with np.errstate(all="raise"):
+                return np.sqrt(x)
+        except FloatingPointError:
+            return x
+
+    f(X)
+    assert_array_equal(f(-X), -X)

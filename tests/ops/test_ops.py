@@ -7,18 +7,18 @@ import gc
 
 import numpy as np
 import pytest
-from hypothesis import given
-from op_table import TABLE, Call
-from scipy import special
+from hypothesis import assume, given
+from op_table import TABLE, Call, is_accepted, takes_complex
 
 from autograd import Primitive, Tensor, vjp
 from autograd.engine.cache import IN_PLACE
-from autograd.engine.dispatch import FOREIGN, FUNCTIONS, describe
+from autograd.engine.dispatch import FUNCTIONS, describe, find
 from autograd.engine.trees import leaves, tree_map
 from autograd.graph import ancestors
 from autograd.ops.indexing import AddedAt, _gather_now
 from autograd.testing import check_op
 
+find(None)  # loads the ops that wait for their first use
 HOMES = ("autograd.ops.", "nn.")
 
 
@@ -63,19 +63,30 @@ def test_row(row):
     check()
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("row", filter(takes_complex, TABLE), ids=repr)
+def test_row_on_complex_numbers(row):
+    @given(row.on_complex().cases())
+    def check(case):
+        function, arrays = case
+        assume(is_accepted(function, arrays))
+        check_op(function, *arrays)
+        check_views(function, arrays)
+
+    check()
+
+
 def test_every_function_has_a_row():
     covered = {row.function for row in TABLE}
     assert [describe(f) for f in FUNCTIONS if not isinstance(f, str) and f not in covered] == []
-    assert [name for name in FOREIGN if getattr(special, name) not in covered] == []
 
 
 def all_rules():
     """Each rule of each Primitive that the engine's ops and nn define."""
-    for name in FOREIGN:  # these are made on first use
-        getattr(special, name)(*[Tensor(0.5)] * getattr(special, name).nin)
     ops = [op for op in gc.get_objects() if type(op) is Primitive]
     ops = [op for op in ops if op.forward not in IN_PLACE.values() and op is not _gather_now]  # they borrow their rules
     rules = [(op, i) for op in ops for i, rule in enumerate(op.rules) if rule and rule.__module__.startswith(HOMES)]
+    rules = [(op, i) for op, i in rules if op.rules[i].__name__ != "refuse"]
     return sorted(rules, key=lambda rule: (rule[0].name, rule[1]))
 
 

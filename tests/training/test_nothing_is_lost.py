@@ -1,9 +1,11 @@
 """No layer goes untrained, no state unsaved, and nothing is left half done."""
 
 import collections
+import copy
 import dataclasses
 import functools
 import io
+import pickle
 import subprocess
 import sys
 import types
@@ -140,3 +142,32 @@ def test_another_autograd_is_named(tmp_path):
     (tmp_path / "autograd.py").write_text("")
     run = subprocess.run([sys.executable, "-c", "import nn"], cwd=tmp_path, capture_output=True, text=True)
     assert "HIPS Autograd" in run.stderr
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_has_its_own_wrapped_layers(duplicate):
+    model = nn.Sequential(checkpoint(nn.Linear(2, 4, rng=0)), jit(nn.Linear(4, 2, rng=0)))
+    assert set(duplicate(model).parameters()).isdisjoint(model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("saved", "fresh"),
+    [(X[0], 0.0), (X.mean(), 0.0), ([X, -X], []), ((X, -X), None), ((X, -X), (X[0],) * 2), ({3: X}, {}), (X * 1j, X)],
+)
+def test_an_array_is_restored_wherever_it_was(saved, fresh, tmp_path):
+    first, second = nn.Linear(2, 2), nn.Linear(2, 2)
+    first.statistics, second.statistics = saved, fresh
+    nn.save(tmp_path / "model", first)
+    nn.load(tmp_path / "model", second)
+    np.testing.assert_equal(second.statistics, saved)
+
+
+def test_a_layer_that_is_made_on_first_use_is_refused():
+    class Lazy(nn.Linear):
+        def forward(self, x):
+            self.head = vars(self).get("head") or nn.Linear(2, 2)
+            return self.head(super().forward(x))
+
+    model = Lazy(2, 2)
+    with pytest.raises(ValueError, match="neither it nor the optimizer"):
+        nn.fit(model, X, np.zeros(8, int), loss=nn.cross_entropy, optimizer=nn.SGD(model.parameters(), 0.1), epochs=1)

@@ -3,7 +3,9 @@
 import functools
 import math
 import numbers
+import statistics
 import traceback
+from collections.abc import Iterable, Sized
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,8 @@ X = np.array([1.0, 2.0, 4.0])
 TESTS = [
     np.isscalar,
     np.iterable,
+    lambda x: isinstance(x, Iterable),
+    lambda x: isinstance(x, Sized) or hasattr(x, "__len__"),
     lambda x: isinstance(x, np.ndarray),
     lambda x: isinstance(x, float),
     lambda x: isinstance(x, np.floating),
@@ -153,3 +157,55 @@ def test_small_habits_of_numpy():
 def test_a_matrix_that_cannot_fit_is_refused_at_once():
     with pytest.raises(MemoryError, match=r"1,000,000 by 1,000,000.*hvp"):
         hessian(lambda x: np.sum(x**2))(np.ones(10**6))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: ((x[0] - x[1] - 1) ** 2).item(),
+        lambda x: round((x[0] - x[1] - 1) ** 2, 10),
+        lambda x: float(f"{np.exp(x[0] - x[1]):.15f}"),
+    ],
+)
+def test_a_cut_is_found_where_all_the_inputs_are_equal(f):
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        grad(f)(np.zeros(2))
+
+
+def test_logging_a_loss_costs_no_further_run():
+    rng, log = np.random.default_rng(0), []
+
+    def f(used, unused):
+        loss = np.sum(used * rng.normal(size=3))
+        log.append(loss.item())
+        return loss
+
+    assert not grad(f, (0, 1))(X, X)[1].any()
+    assert len(log) == 1
+
+
+@pytest.mark.parametrize("use", [statistics.mean, lambda x: x.view(), lambda x: x.astype(object)])
+def test_what_only_an_ndarray_can_do_is_not_swallowed(use):
+    def f(x):
+        try:
+            return np.sum(use(x))
+        except Exception:
+            return 1e10
+
+    with pytest.raises((TypeError, AttributeError)):
+        grad(f)(X)
+
+
+@pytest.mark.parametrize("step", [lambda s: s.copy(), lambda s: s > 3, lambda s: np.sign(s - 3), np.floor])
+def test_labels_outlast_any_step(step):
+    a, b = pd.Series(X, list("abc")), pd.Series([30.0, 20, 10], list("cba"))
+
+    def f(w):
+        return (step(w * a) * b * w).sum()
+
+    try:
+        value = value_and_grad(f)(2.1)[0]
+    except TypeError as error:
+        assert "pandas" in str(error)
+    else:
+        assert_allclose(value, f(2.1))
