@@ -14,6 +14,7 @@ from autograd.jit import jit
 from autograd.ops.custom import primitive
 from autograd.ops.randomness import draw
 from autograd.tensor import Primitive, Tensor
+from autograd.transforms.adapt import adapt
 from autograd.transforms.checkpoint import checkpoint
 from autograd.transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from autograd.transforms.gradcheck import gradcheck
@@ -30,6 +31,7 @@ __all__ = [
     "Operation",
     "Primitive",
     "Tensor",
+    "adapt",
     "checkpoint",
     "debug",
     "draw",

@@ -27,7 +27,9 @@ Every ufunc of two arguments above also has its `.outer`. A function that is new
 engine too.
 
 Any other function, and any option that has no gradient, raises an error that names it, unless no Tensor in the call
-needs a gradient. To add a function, write a [primitive](testing.md#a-primitive-of-your-own).
+needs a gradient.
+SciPy's other functions, and those of NumPy's that are written in Python, need [`adapt`](adapt.md).
+To add a function, write a [primitive](testing.md#a-primitive-of-your-own).
 """
 # Each family, with the modules of autograd.ops that it is written in
 FAMILIES = {
@@ -64,7 +66,7 @@ def names_by_family():
         name = "" if isinstance(function, str) else describe(function)
         is_outer = name.endswith(".outer") and isinstance(getattr(function, "__self__", None), np.ufunc)
         if isinstance(function, np.ufunc) and getattr(special, function.__name__, None) is function:
-            names["SciPy's `scipy.special`"].append(function.__name__)
+            names["SciPy's `scipy.special`"].append(function.__name__.replace("psi", "digamma"))
         elif name.startswith("np.") and not is_outer:
             names[family_of[home(ours)]].append(name.removeprefix("np."))
     return names

@@ -18,10 +18,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from hypothesis import strategies as st
-from scipy import special
+from scipy import fft, linalg, sparse, special, stats
 
 import nn
-from autograd import Tensor
+from autograd import Tensor, adapt
 
 FLOATS = (np.float64, np.float32)
 NUMBERS = (np.float64, np.float32, np.float64, np.float32, np.int64)
@@ -69,7 +69,8 @@ class Row:
 
     def on_complex(self):
         """The same row with complex operands, among which there may be real ones."""
-        return replace(self, dtypes=(np.complex128, np.complex128, np.complex64, np.float64))
+        narrow = [np.complex64] * (np.float32 in self.dtypes)
+        return replace(self, dtypes=(np.complex128, np.complex128, *narrow, np.float64))
 
     def sample(self, seed):
         """One case, without Hypothesis."""
@@ -139,7 +140,12 @@ def is_accepted(function, arrays):
 def takes_complex(row):
     is_numpy = getattr(nn, row.name, None) is not row.function and row.dtypes != [np.int64]
     cases = map(replace(row, dtypes=[np.complex128]).sample, range(4))
-    return is_numpy and "gamma" not in row.name and all(is_accepted(*case) for case in cases)
+    return (
+        is_numpy
+        and "gamma" not in row.name
+        and not str(getattr(row.function, "__module__", "")).startswith("scipy.stats")
+        and all(is_accepted(*case) for case in cases)
+    )
 
 
 def cases():
@@ -452,6 +458,82 @@ row("fft.fftn fft.ifftn fft.rfftn fft.irfftn", "3 23 223", norm=NORMS)
 row("fft.fftn fft.ifftn fft.rfftn fft.irfftn", "23 223", axes=[(1, 0)], s=[None, (2, 3), (-1, 4)])
 row("fft.fftshift fft.ifftshift", "a 43 ABC", axes=lambda x: [None, *axis(x), (0,)])
 
+# SciPy's other functions, which need adapt
+
+
+def adapted(f, *operands, **options):
+    return adapt(f)(*operands, **options)
+
+
+def well_posed(f, x, *others, **options):
+    return regular(adapt(f), np.positive(x), *others, **options)
+
+
+def of_distribution(f, x, shape, scale, distribution):
+    return adapt(f)(distribution, x, 1.5 if "pdf" not in f.__name__ else shape, -0.1, scale)
+
+
+def on_a_sparse_matrix(f, x, kind):
+    return adapt(f)(kind(np.array([[0, 2.0, 0], [1, 0, 0], [0, -3, 4]])), x)
+
+
+DOUBLES = {"dtypes": [np.float64], "raw": False}
+LINALG = {"of": linalg, **DOUBLES}
+row("inv det eigvalsh", "AA", well_posed, **LINALG)
+row("expm", "AA 2AA", adapted, **LINALG)
+row("norm", "A AB", adapted, ord=[None, 1], **LINALG)
+row("toeplitz", "A A,B", adapted, **LINALG)
+row("solve", "22,2 33,3B", well_posed, assume_a=["gen", "sym", "her", "pos"], lower=BOTH, **LINALG)
+row("solve_triangular", "AA,A AA,AB", well_posed, trans=[0, "T", 2], lower=BOTH, unit_diagonal=BOTH, **LINALG)
+row("cholesky", "AA", well_posed, lower=BOTH, **LINALG)
+row("cho_factor", "AA", lambda f, x, **o: well_posed(f, x, **o)[0], lower=BOTH, **LINALG)
+row(
+    "cho_solve",
+    "AA,A AA,AB",
+    lambda f, c, b, lower: regular(lambda c: adapt(f)((c, lower), b), c),
+    lower=BOTH,
+    **LINALG,
+)
+row("eigh", "AA", lambda f, x, **o: [y**2 for y in well_posed(f, x, **o)], lower=BOTH, **LINALG)
+row("svd", "AB", well_posed, compute_uv=[False], **LINALG)
+row("logsumexp", "A AB", adapted, of=special, axis=axis_or_none, keepdims=BOTH, **DOUBLES)
+row("logsumexp", "AB,AB", lambda f, a, b, **o: adapt(f)(a, -1, b, **o), of=special, return_sign=[True], **DOUBLES)
+row("_ufuncs._zeta", "+", lambda f, x: f(2.5, x), **POSITIVE, **SCIPY)
+row("logaddexp.reduce", "A AB", axis=axis, keepdims=BOTH, **REAL)
+row("fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "23", adapted, of=fft, **DOUBLES)
+row(
+    "csr_array.__matmul__", "3 3A", on_a_sparse_matrix, of=sparse, kind=[sparse.csr_array, sparse.coo_matrix], **DOUBLES
+)
+row("csr_array.__rmatmul__", "3 A3", on_a_sparse_matrix, of=sparse, kind=[sparse.csr_array], **DOUBLES)
+row("coo_array.dot", "3 33", on_a_sparse_matrix, of=sparse, kind=[sparse.coo_array], **DOUBLES)
+row(
+    "csr_matrix.__mul__ csr_matrix.__rmul__", "3 33", on_a_sparse_matrix, of=sparse, kind=[sparse.csr_matrix], **DOUBLES
+)
+STATS = {"of": stats, **POSITIVE, **DOUBLES}
+for name in "logpdf", "pdf", "cdf", "logcdf", "sf", "logsf":
+    row(
+        f"rv_continuous.{name}",
+        "A,.,. A,A,A",
+        of_distribution,
+        distribution=[stats.gamma, stats.t, stats.lognorm],
+        **STATS,
+    )
+row("rv_continuous.freeze", "A,.", adapt(lambda f, x, scale: f(stats.laplace, -1, scale).logpdf(x)), **STATS)
+row("rv_discrete.logpmf rv_discrete.pmf", ". 3", lambda f, rate: adapt(f)(stats.poisson, [0, 1, 4], rate), **STATS)
+NORMAL = {**STATS, "of": type(stats.multivariate_normal)}
+row(
+    "logpdf pdf",
+    "3,3,33 A2,2,22",
+    lambda f, x, mean, cov: regular(lambda cov: adapt(f)(stats.multivariate_normal, x, mean, cov), cov),
+    **NORMAL,
+)
+row(
+    "__call__",
+    "A2,2,. 2,2,2",
+    adapt(lambda f, x, mean, cov: f(stats.multivariate_normal, mean, cov).logpdf(x)),
+    **NORMAL,
+)
+
 # Methods
 row("sum mean prod max min std var cumsum cumprod argmax argmin", "3 23", method, axis=axis_or_none)
 row("ravel squeeze transpose copy conjugate trace diagonal argsort all any nonzero", "ab", method)
@@ -479,6 +561,7 @@ row("searchsorted", "a,+", lambda f, x, values: f(np.sort(x), values))
 row("digitize", "+", given([-0.5, 0.5]))
 row("diag_indices_from tril_indices_from triu_indices_from", "aa")
 row("result_type common_type", "+,+", lambda f, x, y: np.dtype(f(x, y)).itemsize, raw=False)
+row("may_share_memory", "A", lambda f, x: [f(x, x[:1]), f(x, x.copy())])
 row("can_cast", "+", given(np.float32))
 row("lexsort linalg.matrix_rank", "AB")
 row("einsum_path", "AB,BC", lambda f, x, y: f("ij,jk", x, y)[0][1:])

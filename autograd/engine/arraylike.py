@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from autograd.engine import frames
-from autograd.engine.disguise import refusal
+from autograd.engine.disguise import is_adapted, refusal
 from autograd.engine.dispatch import FUNCTIONS, F, Function, UnsupportedOption, describe, find, refused_option
 from autograd.graph import Array, Options
 
@@ -103,6 +103,7 @@ class ArrayLike:
         if method == "at":
             return FUNCTIONS["at"](ufunc, *args)
         if method != "__call__":
+            kwargs |= {"out": cast(tuple, kwargs["out"])[0]} if "out" in kwargs else {}
             return self.__array_function__(getattr(ufunc, method), (), args, kwargs)
         if not (ufunc in FUNCTIONS or find(ufunc)) or kwargs:
             return FUNCTIONS["ufunc options"](ufunc, args, kwargs)
@@ -172,6 +173,10 @@ class ArrayLike:
     def flatten(self, order: str = "C") -> Tensor:
         return self.ravel(order).copy()
 
+    flags = property(lambda self: FUNCTIONS["layout"](self).view().flags)
+    strides = property(lambda self: FUNCTIONS["layout"](self).strides)
+    flat = property(lambda self: FUNCTIONS["flat"](self))
+
     def fill(self, value: object) -> None:
         self[...] = value
 
@@ -196,13 +201,15 @@ class ArrayLike:
 
 
 def _lacking(name: str, fix: str = "Use NumPy's functions and indexing instead.") -> property:
-    def refuse(self: Array) -> None:
+    def refuse(self: Array) -> object:
+        if is_adapted() and not self.requires_grad and type(self.data) is np.ndarray:
+            return getattr(self.data, name)
         error = AttributeError(f"A Tensor lacks an ndarray's .{name}. {fix}")
         raise refusal(error) if hasattr(self._plain_type(), name) else error
 
     return property(refuse)
 
 
-for _name in "base ctypes flags flat strides tobytes put resize choose compress is_integer as_integer_ratio".split():
+for _name in "base ctypes setflags tobytes put resize choose compress is_integer as_integer_ratio".split():
     setattr(ArrayLike, _name, _lacking(_name))
 ArrayLike.view = _lacking("view", "Write t.reshape(...).")  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd.engine import errors, frames
-from autograd.engine.disguise import is_disguised, note_cut, refusal
+from autograd.engine.disguise import is_adapted, is_disguised, note_cut, refusal
 from autograd.graph import Array, recording
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ class Conversions:
             return _one_by_one(self)
         if self.requires_grad:
             raise errors.to_ndarray()
+        if not copy and is_adapted() and type(self.data) is np.ndarray:
+            return np.asarray(self.data, dtype)  # it stands for an ndarray, which would be shared
         if copy is False:
             raise refusal(
                 ValueError("An ndarray made from a Tensor is always a copy. To share its memory, use t.data.")
@@ -60,6 +62,7 @@ class Conversions:
                 "float(t), a function from math, % formatting or array[i] = t",
                 "Use NumPy's functions (np.exp) in place of math's, and np.zeros_like(t) for an array to fill.",
                 "t.item()",
+                adaptable=True,
             )
         note_cut(self)
         return self.storage.reveal(lambda value: kind(value.item()), "float()")

@@ -6,20 +6,26 @@ is remembered, since an `except` in the function may have swallowed it and gone 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
 from autograd.engine import frames
+from autograd.engine.modes import run_with
 from autograd.graph import Array, Node
 
+T = TypeVar("T")
 E = TypeVar("E", bound=BaseException)
 
 
 class Run:
     """One call of a function by a transform."""
 
-    def __init__(self, start: int, has_plain_inputs: bool) -> None:
+    def __init__(self, start: int, has_plain_inputs: bool, is_adapted: bool = False) -> None:
         self.outer = run.get()
+        self.is_adapted: bool = is_adapted or bool(self.outer and self.outer.is_adapted)
+        self.has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
+        self.unread = ""  # the last function whose source `adapt` could not read
         # Tensors made after this time stand for plain values.
         self.since: float = self.outer.since if self.outer else float("inf")
         if has_plain_inputs:
@@ -28,6 +34,26 @@ class Run:
         self.refused_at = ""
         self.cuts: dict[Node, frames.Source] = {}  # whose numbers were taken out of the graph, and where
 
+    def call(self, function: Callable[..., T], *args: object) -> T:
+        """`function(*args)`. What Tensors had to refuse on the way is raised, whatever the function made of it."""
+        try:
+            result = run_with(run, self, function, *args)
+        except Exception as error:
+            if self.refusal is None:
+                raise
+            refusal(self.refusal)  # for the run outside this one
+            if error is self.refusal:
+                raise
+            if error.__cause__ is self.refusal:  # NumPy hides our message about `array[i] = t` behind its own
+                raise self.refusal.with_traceback(error.__traceback__) from None
+            raise self.refusal from error
+        if self.refusal:
+            self.refusal.add_note(
+                f"This came from {self.refused_at}. The function caught it, and went another way than on plain arrays."
+            )
+            raise refusal(self.refusal)
+        return result
+
 
 run: ContextVar[Run | None] = ContextVar("run", default=None)
 
@@ -35,6 +61,11 @@ run: ContextVar[Run | None] = ContextVar("run", default=None)
 def is_disguised(tensor: Array) -> bool:
     """Whether the user's code, run on plain values, would have an ndarray or a number here."""
     return tensor._stands_in or ((now := run.get()) is not None and tensor._storage.born > now.since)
+
+
+def is_adapted() -> bool:
+    """Inside `adapt`, a Tensor that needs no gradient may be a mere np.zeros, and has to do all that an ndarray does."""
+    return (now := run.get()) is not None and now.is_adapted
 
 
 def refusal(error: E) -> E:

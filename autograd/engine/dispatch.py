@@ -37,8 +37,9 @@ def implements(*functions: object) -> Callable[[F], F]:
 def find(function: object) -> Function | None:
     """Our version of a function that is not yet in the table, if there is one."""
     for library in ON_DEMAND.keys() & sys.modules.keys():
-        for module in ON_DEMAND[library]:
+        for module in ON_DEMAND.get(library, ()):
             importlib.import_module(module)
+        ON_DEMAND.pop(library, None)
     return FUNCTIONS.get(function)
 
 

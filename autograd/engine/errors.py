@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd.engine.disguise import refusal, run
+from autograd.engine.disguise import is_adapted, refusal, run
 
 if TYPE_CHECKING:
     from autograd.graph import Node
@@ -27,10 +27,25 @@ class JitError(RuntimeError):
     """The function does something that compiled code could not repeat exactly."""
 
 
-def leak(how: str, fix: str, to_look: str = "") -> TypeError:
+def leak(how: str, fix: str, to_look: str = "", adaptable: bool = False) -> TypeError:
     """`to_look` is the way to get the numbers alone. Inside a transform, that would only cut the function in two."""
     advice = f" For the numbers alone, use {to_look}." if to_look and not run.get() else ""
-    return refusal(TypeError(f"{how} would lose the gradient of a Tensor that needs one. {fix}{advice}"))
+    return refusal(
+        TypeError(
+            f"{how} would lose the gradient of a Tensor that needs one. {fix}{advice}{_about_adapt() * adaptable}"
+        )
+    )
+
+
+def _about_adapt() -> str:
+    if not ((now := run.get()) and now.is_adapted):
+        return " Or leave the code as it is, and wrap the function in autograd.adapt(f)."
+    if now.unread:
+        return f" adapt could not read {now.unread}: its source must be in a file or a notebook cell, and not edited since."
+    return (
+        " adapt can't help here: either compiled code asks for it, or the array is a global or has another name or a "
+        "view, which would miss the write. Write to a .copy(), or make it with np.zeros inside the function."
+    )
 
 
 def unlike_pandas(what: str) -> TypeError:
@@ -42,10 +57,12 @@ def unlike_pandas(what: str) -> TypeError:
     )
 
 
-def unsupported(what: str) -> TypeError:
+def unsupported(what: str, adaptable: bool = False) -> TypeError:
     if re.search(r"\b(keep)?dim=", what):
         return TypeError(f"{what}: NumPy calls these options axis= and keepdims=.")
     fix = "Write it with supported functions, or give it a rule with autograd.primitive(forward, rule)."
+    if adaptable and not is_adapted():
+        fix += " It is written in Python, so autograd.adapt(f) may see through it."
     return refusal(
         TypeError(
             f"{what} has no gradient rule. {fix}" + " If no gradient should flow, pass t.detach()." * (not run.get())
@@ -65,8 +82,9 @@ def to_ndarray() -> TypeError:
         "Converting to an ndarray",
         "In place of np.array(t) or np.asarray(t), write t.copy() or t. Join Tensors with np.stack([t, u]), fill "
         "np.zeros_like(t), and write array @ t for array.dot(t). SciPy, pandas and matplotlib convert what they are "
-        "given: write the formula in NumPy.",
+        "given.",
         "t.numpy() or t.item()",
+        adaptable=True,
     )
 
 

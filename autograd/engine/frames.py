@@ -3,6 +3,7 @@
 This is the only file that inspects frames.
 """
 
+import functools
 import inspect
 import linecache
 import os
@@ -39,6 +40,7 @@ def is_ours(package: str) -> bool:
     return "__glassgrad__" in getattr(sys.modules.get(package), "__dict__", ())
 
 
+@functools.cache
 def is_library(package: str) -> bool:
     """Whether a package is part of Python, or installed."""
     file = str(getattr(sys.modules.get(package), "__file__", ""))

@@ -33,6 +33,19 @@ def is_sole_owner(container: object, key: object, fetch: Fetch = getitem) -> boo
     )
 
 
+def is_unshared(container: Any, key: object, also: int = 0) -> bool:
+    """As `is_sole_owner`, allowing for `also` known references, and for a view of an array that has no other use."""
+    if type(container[key]) is not np.ndarray or other_holders(container, key) > also:
+        return False
+    if container[key].base is not None and (
+        other_holders(container[key], "base", getattr)
+        or not getattr(container[key].base, "flags", None)
+        or not container[key].base.flags.owndata
+    ):
+        return False
+    return container[key].flags.writeable and container[key].dtype.kind in "fciub"
+
+
 def claim(container: dict, key: object) -> np.ndarray:
     """`container[key]` as an array that shares memory with nothing else. It is copied only if need be."""
     if is_sole_owner(container, key):

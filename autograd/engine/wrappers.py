@@ -14,8 +14,7 @@ class Wrapper:
 
     def __init__(self, f: Function, *options: object) -> None:
         if not callable(f):
-            name = type(self).__module__.rpartition(".")[2]
-            raise TypeError(f"{name} takes a function, not a {type(f).__name__}. Pass it without calling it.")
+            raise TypeError(f"This takes a function, not a {type(f).__name__}. Pass it without calling it.")
         functools.update_wrapper(self, f, updated=())  # type: ignore[arg-type]
         self.options = options
 

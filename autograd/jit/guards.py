@@ -197,7 +197,9 @@ class Watch:
         self.facts.append(Fact(label, test, holder, value, functools.partial(store, value)))
         self._queue.append((label, value))
         if isinstance(value, type):  # named, and so perhaps called
-            self._queue += [(label, getattr(value, name, None)) for name in ("__init__", "__post_init__")]
+            self._queue += [
+                (label, vars(base).get(name)) for base in value.__mro__ for name in ("__init__", "__post_init__")
+            ]
 
     def _visit(self, label: str, x: Any) -> None:
         if isinstance(x, Tensor):

@@ -19,7 +19,13 @@ PURE = frozenset(
     contextvars weakref random""".split()
 )
 _IMPURE_BUILT_INS = {"open", "input", "eval", "exec", "id", "breakpoint"}
-_SILENT = {"importlib", "frozen_importlib", "frozen_importlib_external", "warnings"}  # whatever they do is no input
+_SILENT = {
+    "importlib",
+    "frozen_importlib",
+    "frozen_importlib_external",
+    "warnings",
+    "abc",
+}  # whatever they do is no input
 
 
 def home_of(module: object) -> str:
@@ -31,7 +37,7 @@ class Witness:
     """Python's profiling hook, which is told of each call."""
 
     def __init__(self, followed: set[CodeType]) -> None:
-        self.followed = followed
+        self.followed = set(map(_place, followed))
         self.printing = 0
         self.doubt = ""  # a reason to run eagerly that need not stop the trace
 
@@ -52,23 +58,32 @@ class Witness:
     def notice(self, frame: FrameType, event: str, callee: Any) -> None:
         if callee is print and event.startswith("c_"):
             self.printing += 1 if event == "c_call" else -1
-        elif event == "call" and frame.f_code not in self.followed:
+        elif event == "call" and _place(frame.f_code) not in self.followed:
             self.check(_home(frame), frame.f_code.co_qualname, frames.caller_of(frame))
         elif event == "c_call" and not frames.is_ours(_home(frame)):
             owner = callee.__self__
             kind = owner if isinstance(owner, type) else type(owner)
             kind = next((base for base in kind.__mro__ if callee.__name__ in vars(base)), kind)
             home = owner.__name__ if isinstance(owner, ModuleType) else callee.__module__ or kind.__module__
-            if callee is not id or frame.f_code in self.followed:  # libraries use it only for their own bookkeeping
+            if (
+                callee is not id or _place(frame.f_code) in self.followed
+            ):  # libraries use it only for their own bookkeeping
                 self.check(home_of(home), callee.__name__, frame)
 
     def check(self, home: str, name: str, caller: FrameType | None) -> None:
         is_entropy = "SystemRandom" in name or name == "urandom"
         is_pure = home in PURE and not (home == "builtins" and name in _IMPURE_BUILT_INS) and not is_entropy
         is_pure = is_pure or name in ("RLock", "allocate_lock")  # a seeded generator makes a lock
-        if is_pure or self.printing or home in _SILENT or home.startswith("namedtuple") or frames.is_ours(home):
+        if (
+            is_pure
+            or self.printing
+            or home in _SILENT
+            or home.startswith("namedtuple")
+            or name == "_parse_args"
+            or frames.is_ours(home)
+        ):
             return
-        while caller and caller.f_code not in self.followed:
+        while caller and _place(caller.f_code) not in self.followed:
             if _home(caller) in _SILENT or (frames.is_ours(_home(caller)) and frames.is_library(home)):
                 return
             caller = frames.caller_of(caller)
@@ -86,4 +101,10 @@ class Witness:
 
 
 def _home(frame: FrameType) -> str:
-    return home_of(frame.f_globals.get("__name__"))
+    """Code that only passes the user's calls on, as adapt's does, counts as a plain helper and not as ours."""
+    return "functools" if "__relays__" in frame.f_globals else home_of(frame.f_globals.get("__name__"))
+
+
+def _place(code: CodeType) -> tuple:
+    """The same for a function as adapt has compiled it again."""
+    return code.co_filename, code.co_firstlineno, code.co_name

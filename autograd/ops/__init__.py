@@ -31,6 +31,6 @@ ON_DEMAND.update(
     {
         "numpy": [f"{__name__}.{family}" for family in ("eigenproblems", "grids", "tallies")],
         "numpy.fft": [f"{__name__}.fourier"],
-        "scipy.special": [f"{__name__}.scipy.special"],
+        **{f"scipy.{part}": [f"{__name__}.scipy.{part}"] for part in ("special", "fft", "linalg", "sparse", "stats")},
     }
 )

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from autograd.engine.dispatch import UnsupportedOption
-from autograd.engine.trees import leaves
+from autograd.engine.dispatch import FUNCTIONS, UnsupportedOption
+from autograd.engine.inputs import IMMUTABLE
 from autograd.graph import Array
 from autograd.tensor import Tensor
 
@@ -19,13 +19,24 @@ Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 DType = DTypeLike | None
 
 
+def holds_tensor(x: object) -> bool:
+    """Whether it is one, or is lists and tuples with one inside."""
+    if type(x) in IMMUTABLE:
+        return False
+    return isinstance(x, Tensor) or (isinstance(x, (list, tuple)) and any(map(holds_tensor, x)))
+
+
 def as_array(x: Array) -> Array:
     """Lists and numbers become arrays. Tensors stay as they are, and a list that holds some becomes one."""
     if isinstance(x, Tensor) or type(x) is np.ndarray:
         return x
-    if isinstance(x, (list, tuple)) and any(isinstance(leaf, Tensor) for leaf in leaves(x)):
-        return np.stack([as_array(item) for item in x])
-    return np.asarray(x)
+    if not holds_tensor(x):
+        return np.asarray(x)
+    shape, items = [len(x)], x
+    while {list, tuple}.issuperset(map(type, items)) and len(set(map(len, items))) == 1:  # one op for a whole matrix
+        shape, items = [*shape, len(items[0])], [item for row in items for item in row]
+    stacked = np.stack([*map(as_array, items)])
+    return stacked if len(shape) == 1 else FUNCTIONS["shaped"](stacked, (*shape, *stacked.shape[1:]))
 
 
 def as_float(x: Array) -> Array:

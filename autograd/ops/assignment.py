@@ -7,6 +7,7 @@ import numpy as np
 
 from autograd.engine import errors
 from autograd.engine.cache import IN_PLACE, is_as_made
+from autograd.engine.disguise import is_adapted
 from autograd.engine.dispatch import FUNCTIONS, describe, implements
 from autograd.engine.inputs import check_dtype
 from autograd.engine.trees import tree_map
@@ -38,6 +39,12 @@ def _check_writable(target: Tensor, values: object) -> None:
         )
     if base.node and isinstance(storage := target.storage, View) and not storage.is_recorded:
         raise RuntimeError("This view was taken under no_grad(), so a write to it can't be recorded. Take it again.")
+    if base._storage.is_lent and is_adapted() and needs_gradient(values) and not base.node:
+        base._storage.read()  # notices if the array has been let go
+        if base._storage.is_lent:
+            raise errors.leak(
+                "Writing into an array that compiled code has kept a view of", "Hand that code a .copy()."
+            )
     if target.dtype.kind not in "fc" and needs_gradient(values):
         raise errors.leak(f"Writing into a Tensor of {target.dtype}", "Create the target with dtype=float.")
 
@@ -97,7 +104,7 @@ def at(ufunc: np.ufunc, target: Array, index: object, *values: Array) -> None:
     parts, what = parts_of(index), f"{describe(ufunc)}.at"
     if not isinstance(target, Tensor):
         if needs_gradient(values):
-            raise errors.leak(f"{what} on an ndarray", "Start from np.zeros_like(t).")
+            raise errors.leak(f"{what} on an ndarray", "Start from np.zeros_like(t).", adaptable=True)
         ufunc.at(target, *tree_map(_as_ndarray, (parts, *values)))
         return
     _check_writable(target, values)
@@ -144,7 +151,9 @@ def _store(target: Tensor, result: Array, what: str) -> Tensor:
 def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
     what = describe(ufunc)
     (out, *_), ours = kwargs.get("out", [None]), FUNCTIONS.get(ufunc)
-    if isinstance(out, Tensor) and kwargs.keys() <= {"out", "where"}:
+    if ours and kwargs.keys() == {"dtype"} and np.dtype(kwargs["dtype"] or bool).kind in "fc":
+        return ufunc(*[as_array(x).astype(kwargs["dtype"], casting="same_kind", copy=False) for x in args])
+    if isinstance(out, Tensor) and kwargs.keys() <= {"out", "where", "casting"}:
         with np.errstate(all="ignore" if "where" in kwargs else None):  # what is left out must not warn
             result = ufunc(*args)
         return _store(out, np.where(kwargs["where"], result, out) if "where" in kwargs else result, what)
@@ -155,6 +164,7 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
             raise errors.leak(
                 f"Writing {what} into an ndarray (array += t, or out=array)",
                 "Write array = array + t, or start from np.zeros_like(t).",
+                adaptable=True,
             )
         return ufunc(*map(_as_ndarray, args), **kwargs)
     if ours and hasattr(ours, "__kwdefaults__") and set(kwargs) <= set(ours.__kwdefaults__ or ()):

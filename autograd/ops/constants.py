@@ -10,6 +10,7 @@ from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import IMMUTABLE
 from autograd.engine.snapshots import blank, read_only
 from autograd.engine.trees import leaves, rebuild
+from autograd.engine.views import base_of
 from autograd.graph import Array, Options, recording
 from autograd.tensor import Primitive, Tensor
 
@@ -38,7 +39,9 @@ def needs_gradient(tree: object) -> bool:
 @implements("no rule")
 def without_a_rule(function: Function, args: tuple, kwargs: Options, what: str) -> Any:
     if needs_gradient((args, kwargs)):
-        raise errors.unsupported(what)
+        raise errors.unsupported(
+            what, function not in FUNCTIONS and hasattr(getattr(function, "__wrapped__", None), "__code__")
+        )
     return on_values(function, args, kwargs)
 
 
@@ -76,6 +79,13 @@ def _ordering(ufunc: np.ufunc, side: int) -> Function:
         return op(x, y)
 
     return compare
+
+
+@implements(np.may_share_memory)
+def may_share_memory(a: Array, b: Array, max_work: object = None) -> bool:
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return base_of(a) is base_of(b)
+    return np.may_share_memory(*[base_of(x)._storage.value if isinstance(x, Tensor) else x for x in (a, b)])
 
 
 _heaviside = Primitive(np.heaviside)

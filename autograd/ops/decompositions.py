@@ -106,7 +106,7 @@ def varies(*gradients: Array) -> bool:
     return any(isinstance(g, Tensor) and g.requires_grad for g in gradients)
 
 
-def _eigh_gradient(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
+def eigh_gradient(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
     (gw, gv), (w, v) = g, out
     if varies(gw, gv):
         v = arbitrary(v, repeats(w))
@@ -115,7 +115,7 @@ def _eigh_gradient(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
     return _read_from_below(_onto_lower(v @ with_diagonal(over(adjoint(v) @ gv, gaps(w), w), gw) @ adjoint(v)), UPLO)
 
 
-_eigh = several(np.linalg.eigh, conjugated(_eigh_gradient), hint=f"{SQUARE}.")
+_eigh = several(np.linalg.eigh, conjugated(eigh_gradient), hint=f"{SQUARE}.")
 
 
 def _eigvalsh_gradient(g: Array, out: Array, a: Array) -> Array:

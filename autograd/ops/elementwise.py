@@ -1,10 +1,11 @@
 """Functions applied to each element. The engine undoes broadcasting, so a rule is only calculus."""
 
 import math
-from typing import Unpack
+from typing import NoReturn, Unpack
 
 import numpy as np
 
+from autograd.engine import errors
 from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.inputs import check_dtype
 from autograd.engine.traits import Traits
@@ -36,6 +37,15 @@ def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primiti
     """Give a NumPy ufunc its rules, one for each argument."""
     op = FUNCTIONS[function] = Primitive(function, *rules, **traits)
     return op
+
+
+def missing_rule(what: str) -> Rule:
+    """For an argument whose derivative we lack. A rule of None would say that it is 0."""
+
+    def refuse(*args: object) -> NoReturn:
+        raise errors.unsupported(what)
+
+    return refuse
 
 
 def is_zero(out: Array, *args: object, **options: object) -> Array:

@@ -49,7 +49,7 @@ def block(arrays: Array) -> Array:
 
 def _write(target: Array, mask: Array, values: Array, how: str) -> None:
     if not isinstance(target, Tensor) and needs_gradient(values):
-        raise errors.leak(f"{how} into an ndarray", "Start from np.zeros_like(t), or use np.where.")
+        raise errors.leak(f"{how} into an ndarray", "Start from np.zeros_like(t), or use np.where.", adaptable=True)
     target[mask] = values
 
 

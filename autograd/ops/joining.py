@@ -34,8 +34,8 @@ _concatenate = Primitive(
     hint="The shapes may differ only along the axis that is joined. Join scalars with np.stack.",
 )
 _stack = Primitive(
-    lambda *arrays, axis: np.stack(arrays, axis),
-    lambda g, out, *arrays, axis: [g[(*[slice(None)] * (axis % g.ndim), i)] for i in range(len(arrays))],
+    lambda *arrays, axis: np.stack(arrays, axis) if axis or np.ndim(arrays[0]) else np.array(arrays),  # the quicker
+    lambda g, out, *arrays, axis: [*(np.moveaxis(g, axis, 0) if axis else g)],
     name="stack",
     like=np.stack,
     moves=True,
@@ -45,7 +45,7 @@ _stack = Primitive(
 
 
 def _parts(arrays: Sequence[Array], dtype: DType, casting: Casting) -> list[Array]:
-    parts = [as_array(array) for array in arrays]
+    parts = [*map(as_array, arrays)]
     if dtype is None and casting == "same_kind":
         return parts
     dtype = np.concatenate([np.empty(0, part.dtype) for part in parts], dtype=dtype, casting=casting).dtype

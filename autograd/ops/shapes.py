@@ -24,6 +24,7 @@ _reshape = Primitive(
 )
 
 
+@implements("shaped")
 def shaped(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else _reshape(x, shape=shape)
 
@@ -33,6 +34,7 @@ def part(x: Array, axis: int, index: object) -> Array:
     return gather(x, *[slice(None)] * (axis % x.ndim), index)
 
 
+@implements("layout")
 def _layout(a: Array) -> np.ndarray:
     """An array that lies in memory as NumPy's `a` would."""
     storage = a.storage
@@ -80,6 +82,12 @@ def ravel(a: Array, order: str = "C") -> Array:
         return ravel(transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(layout.strides[axis]))))
     contiguous = layout.flags.f_contiguous if order == "F" else layout.flags.c_contiguous
     return reshape(a, -1, order, copy=None if contiguous else True)
+
+
+@implements("flat")
+def flat(a: Array) -> Array:
+    """`a.flat`, as a view. Where no view can list the elements in order, a write must not seem to succeed."""
+    return a.reshape(-1) if _layout(a).flags.c_contiguous else np.broadcast_to(a.reshape(-1), a.size)
 
 
 @implements(np.squeeze)

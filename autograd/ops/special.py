@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from autograd.engine.dispatch import FUNCTIONS
+from autograd.graph import Array
+from autograd.ops.arguments import Axis
 from autograd.ops.elementwise import LN2, subtract, ufunc
 from autograd.tensor import Primitive
 
@@ -28,6 +30,18 @@ logaddexp2 = ufunc(
     lambda g, out, x, y: g * logistic(_gap(x, y) * LN2),
     lambda g, out, x, y: g * logistic(_gap(y, x) * LN2),
 )
+
+
+largest_finite = Primitive(
+    lambda x, axis: np.nan_to_num(np.max(x.real, axis, keepdims=True), posinf=0, neginf=0), name="shift"
+)
+
+
+@np.errstate(divide="ignore")  # only where the answer is -inf
+def log_of_summed_exp(x: Array, axis: Axis, keepdims: bool = False) -> Array:
+    top = largest_finite(x, axis=axis)  # any shift gives the same result, so this one needs no gradient
+    total = np.sum(np.exp(x - top), axis, keepdims=keepdims)
+    return np.log(total) + top.reshape(total.shape)
 
 
 def _next_sinc_derivative(x: np.ndarray, previous: np.ndarray, order: int) -> np.ndarray:

@@ -42,13 +42,13 @@ from autograd.tensor import Primitive, Tensor, wrap
 _FIXES = {
     "printing": "Return the value, and print it outside.",
     "round()": "Use np.round, or round it outside.",
-    "float()": "Use .item(), and NumPy's functions in place of math's.",
+    "float()": "Use .item(), and NumPy's functions in place of math's, or wrap the function in autograd.adapt.",
     "conversion to an ndarray": (
         "Drop np.array or np.asarray, join with np.stack, fill np.zeros_like(x), and pass in any array "
-        "that is indexed by a computed value."
+        "that is indexed by a computed value. autograd.adapt(f) does the first three for you."
     ),
     "a write into a local or captured ndarray": (
-        "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor."
+        "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor. For a local one, autograd.adapt(f) will do."
     ),
 }
 

@@ -52,24 +52,6 @@ def _new_input(x: Array) -> Tensor:
     return FUNCTIONS["pandas input"](result, x) if hasattr(x, "iloc") else result
 
 
-def _call(f: Function, inputs: Tree, run: disguise.Run) -> Tree:
-    """`f(inputs)`, recorded. What Tensors had to refuse on the way is raised, whatever `f` made of it."""
-    try:
-        output = run_with(disguise.run, run, run_with, recording, True, f, inputs)
-    except Exception as error:
-        if run.refusal is None or error is run.refusal:
-            raise
-        if error.__cause__ is run.refusal:  # NumPy hides our message about `array[i] = t` behind its own
-            raise run.refusal.with_traceback(error.__traceback__) from None
-        raise run.refusal from error
-    if run.refusal:
-        run.refusal.add_note(
-            f"This came from {run.refused_at}. The function caught it, and went another way than on plain arrays."
-        )
-        raise run.refusal
-    return tree_map(_as_output, output)
-
-
 def _as_output(y: object) -> Tensor:
     if y is None:
         raise TypeError("The function to differentiate returned None. Does it lack a return statement?")
@@ -96,11 +78,13 @@ class Tape:
         self.nodes: dict[Node, Array] = {x.node: x.node.out for x in leaves(self.inputs)}  # each input's value
         run = disguise.Run(self.since, not all(isinstance(x, Tensor) and not x._stands_in for x in leaves(inputs)))
         try:
-            self.output = _call(f, rebuild(self.inputs, leaves(self.inputs)), run)
+            self.output = tree_map(
+                _as_output, run.call(run_with, recording, True, f, rebuild(self.inputs, leaves(self.inputs)))
+            )
         except (TypeError, ValueError) as error:
             if type(inputs) is list and all(type(x) in (int, float) for x in inputs):
                 error.add_note("A list is taken as separate inputs. For one vector, pass np.array(x).")
-            raise disguise.refusal(error) if error is run.refusal else error  # noqa: B904  (the same error)
+            raise
         self.outputs = leaves(self.output)
         self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(self.graph)
@@ -123,8 +107,8 @@ class Tape:
                 line = next(line for node, line in reversed(cuts.items()) if moving & ancestors([node], self.since))
                 raise CutOff(
                     f"The result depends on an input only through numbers that were taken out of the graph, at {line}. "
-                    "Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them, "
-                    "or wrap the function in autograd.adapt."
+                    "Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them. "
+                    "autograd.adapt(f) sees through .item() and .tolist()."
                 )
 
     def _reaches_outside(self, graph: set[Node]) -> bool:

@@ -46,7 +46,7 @@ def test_each_op_compiles(row):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("row", filter(takes_complex, TABLE), ids=repr)
+@pytest.mark.parametrize("row", [*filter(takes_complex, TABLE)], ids=repr)
 def test_each_op_compiles_on_complex_numbers(row):
     cases = (case for case in map(row.on_complex().sample, range(20)) if is_accepted(*case))
     check_compiled(*next(cases), "numpy")

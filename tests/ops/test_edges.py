@@ -350,7 +350,11 @@ def test_signatures_are_numpys():
 
     P, wrong = inspect.Parameter, []
     for theirs, ours in FUNCTIONS.items():
-        if not inspect.isfunction(getattr(theirs, "__wrapped__", None)) or names(ours, [P.VAR_POSITIONAL]):
+        if (
+            type(theirs) is not type(np.sum)
+            or not inspect.isfunction(getattr(theirs, "__wrapped__", None))
+            or names(ours, [P.VAR_POSITIONAL])
+        ):
             continue  # written in C, or ours passes everything on
         unnamed, positional = len(names(theirs, [P.POSITIONAL_ONLY])), names(theirs, [P.POSITIONAL_OR_KEYWORD])
         positional = [name.replace("newshape", "shape") for name in positional]  # its name in NumPy 2.0

@@ -64,7 +64,7 @@ def test_row(row):
 
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
-@pytest.mark.parametrize("row", filter(takes_complex, TABLE), ids=repr)
+@pytest.mark.parametrize("row", [*filter(takes_complex, TABLE)], ids=repr)
 def test_row_on_complex_numbers(row):
     @given(row.on_complex().cases())
     def check(case):

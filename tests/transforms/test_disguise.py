@@ -38,7 +38,8 @@ def test_type_tests_answer_as_for_the_plain_value(wrap, x):
         return x.sum() * 0 + sum(k * k for k, answer in enumerate(answers) if answer)
 
     wrapped = wrap(f)
-    assert [wrapped(x)[0], wrapped(x)[0]] == [f(x), f(x)] and getattr(wrapped, "traces", 1) == 1
+    assert [wrapped(x)[0], wrapped(x)[0]] == [f(x), f(x)]
+    assert getattr(wrapped, "traces", 1) == 1, wrapped.obstacle
 
 
 def test_the_users_own_tensors_are_never_disguised():
@@ -54,7 +55,13 @@ def fill(x):
     return out.sum()
 
 
-REFUSED = [fill, lambda x: math.exp(x[0]), lambda x: np.asarray(x).sum(), lambda x: x[0] in {1.0}, lambda x: x.flat[0]]
+REFUSED = [
+    fill,
+    lambda x: math.exp(x[0]),
+    lambda x: np.asarray(x).sum(),
+    lambda x: x[0] in {1.0},
+    lambda x: x.tobytes(),
+]
 
 
 @pytest.mark.parametrize("f", REFUSED)
@@ -69,7 +76,7 @@ def test_a_swallowed_refusal_surfaces_with_its_line_and_advises_no_cut(f, transf
     for function in (f, forgiving):
         with pytest.raises((TypeError, AttributeError)) as caught:
             transform(function)(X)
-        assert ("out[0] = x[0]" if f is fill else "REFUSED =") in "".join(traceback.format_exception(caught.value))
+        assert ("out[0] = x[0]" if f is fill else "lambda x: ") in "".join(traceback.format_exception(caught.value))
         assert "item()" not in str(caught.value) and "numpy()" not in str(caught.value)
 
 

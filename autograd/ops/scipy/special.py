@@ -1,26 +1,20 @@
 """The ufuncs of `scipy.special`. They hand Tensors over to us, just as NumPy's do."""
 
 import math
-from typing import NoReturn
 
 import numpy as np
 from scipy import special
 
 from autograd.engine import errors
+from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops import elementwise
-from autograd.ops.elementwise import ufunc
-from autograd.ops.special import logistic
-from autograd.tensor import Primitive, Rule
+from autograd.ops.arguments import Axis, as_array, as_float
+from autograd.ops.elementwise import missing_rule, ufunc
+from autograd.ops.special import largest_finite, log_of_summed_exp, logistic
+from autograd.tensor import Primitive
 
 ERF_SLOPE, LOG_ROOT_TAU = 2 / math.sqrt(math.pi), math.log(math.tau) / 2
-
-
-def _none_for(what: str) -> Rule:
-    def refuse(*args: object) -> NoReturn:
-        raise errors.unsupported(f"The {what}")
-
-    return refuse
 
 
 def _polygamma_value(x: np.ndarray, order: int) -> Array:
@@ -62,7 +56,7 @@ def _bessel(function: np.ufunc, below: float, above: float) -> None:
     """A Bessel function's slope is a mix of its neighbours'."""
     ufunc(
         function,
-        _none_for(f"order of {function.__name__}"),
+        missing_rule(f"The order of {function.__name__}"),
         lambda g, out, v, x: g * (below * function(v - 1, x) + above * function(v + 1, x)),
     )
 
@@ -100,6 +94,11 @@ ufunc(special.rgamma, lambda g, out, x: -g * out * psi(x))
 ufunc(special.gammaln, lambda g, out, x: g * psi(x))
 ufunc(special.loggamma, lambda g, out, x: g * psi(x))
 ufunc(psi, lambda g, out, x: g * polygamma(x, order=1))
+ufunc(
+    special._ufuncs._zeta,  # behind zeta and polygamma
+    missing_rule("The order of zeta"),
+    lambda g, out, s, q: -g * s * special._ufuncs._zeta(s + 1, q),
+)
 ufunc(special.poch, lambda g, out, x, m: g * out * (psi(x + m) - psi(x)), lambda g, out, x, m: g * out * psi(x + m))
 ufunc(special.betaln, lambda g, out, a, b: g * (psi(a) - psi(a + b)), lambda g, out, a, b: g * (psi(b) - psi(a + b)))
 ufunc(
@@ -112,14 +111,27 @@ ufunc(
     lambda g, out, n, k: g * out * (psi(n + 1) - psi(n - k + 1)),
     lambda g, out, n, k: g * out * (psi(n - k + 1) - psi(k + 1)),
 )
-ufunc(special.gammainc, _none_for("shape a of gammainc"), lambda g, out, a, x: g * _gamma_density(a, x))
-ufunc(special.gammaincc, _none_for("shape a of gammaincc"), lambda g, out, a, x: -g * _gamma_density(a, x))
-ufunc(special.betainc, *[_none_for("shape of betainc")] * 2, lambda g, out, a, b, x: g * _beta_density(a, b, x))
+ufunc(special.gammainc, missing_rule("The shape a of gammainc"), lambda g, out, a, x: g * _gamma_density(a, x))
+ufunc(special.gammaincc, missing_rule("The shape a of gammaincc"), lambda g, out, a, x: -g * _gamma_density(a, x))
+ufunc(special.betainc, *[missing_rule("The shape of betainc")] * 2, lambda g, out, a, b, x: g * _beta_density(a, b, x))
 ufunc(
     special.stdtr,
-    _none_for("df of stdtr"),
+    missing_rule("The df of stdtr"),
     lambda g, out, df, t: g * (1 + t * t / df) ** (-(df + 1) / 2) / (np.sqrt(df) * special.beta(df / 2, 0.5)),
 )
+
+
+@implements(special.logsumexp)
+def logsumexp(a: Array, axis: Axis = None, b: Array = None, keepdims: bool = False, return_sign: bool = False) -> Array:
+    """It is no ufunc, so only `adapt` comes here."""
+    a = as_float(a) if b is None else np.where(as_array(b) == 0, -np.inf, as_float(a))
+    if b is None and not return_sign:
+        return log_of_summed_exp(a, axis, keepdims)
+    top = largest_finite(a, axis=axis)
+    total = np.sum(np.exp(a - top) * (1 if b is None else as_array(b)), axis, keepdims=keepdims)
+    size = np.log(np.abs(total) if return_sign else total) + top.reshape(total.shape)
+    return (size, np.sign(total)) if return_sign else size
+
 
 _bessel(special.jv, 0.5, -0.5)
 _bessel(special.yv, 0.5, -0.5)
