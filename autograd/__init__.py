@@ -18,6 +18,7 @@ from autograd.transforms.adapt import adapt
 from autograd.transforms.checkpoint import checkpoint
 from autograd.transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from autograd.transforms.gradcheck import gradcheck
+from autograd.transforms.vmap import vmap
 
 if TYPE_CHECKING:
     from autograd.viz import BackwardPass, debug, explain
@@ -48,6 +49,7 @@ __all__ = [
     "several",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 

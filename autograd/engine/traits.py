@@ -18,6 +18,8 @@ class Traits(TypedDict, total=False):
     selects: bool
     overflows: bool
     vanishes: bool
+    along: str
+    core: tuple[int, ...]
     joint: bool
     inline: bool
     pure: bool
@@ -52,6 +54,9 @@ class Described:
         self.overflows = traits.get("overflows", False)  # an infinite output stands for a large finite one
         self.vanishes = traits.get("vanishes", False)  # where its output is 0, so are all its slopes
         self.may_leave_out = self.selects or self.overflows or self.vanishes
+        # For vmap: the option that names the only axes that it mixes, or how many last axes of each argument it mixes.
+        self.along, self.core = traits.get("along"), traits.get("core")
+        self.is_plain = True  # false for a user's op, whose rules may count on the shapes that it was called with
         self.joint = traits.get("joint", False)  # one rule returns the gradients of all the arguments
         self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside
         # The same arguments always give the same result, so a graph may drop that and compute it again.

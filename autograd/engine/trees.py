@@ -1,33 +1,81 @@
-"""Nested dicts, lists and tuples, taken apart into leaves and put back together."""
+"""Nested dicts, lists, tuples and dataclasses, taken apart into leaves and put back together."""
 
+import copy
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 Tree = Any  # a leaf, or a nest of trees
-NESTS = dict, list, tuple
+
+
+@functools.lru_cache(maxsize=1024)
+def is_nest(kind: type) -> bool:
+    is_ours = kind.__module__.startswith("autograd.") or hasattr(kind, "named_members")  # a layer has an identity
+    return issubclass(kind, dict | list | tuple) or (hasattr(kind, "__dataclass_fields__") and not is_ours)
+
+
+def attributes(record: Tree) -> dict[str, Any]:
+    """All that a dataclass holds, whether or not it is a field."""
+    fields = {name: getattr(record, name) for name in getattr(record, "__slots__", ()) if hasattr(record, name)}
+    return {name: x for name, x in (fields | getattr(record, "__dict__", {})).items() if name != "__weakref__"}
+
+
+def children(nest: Tree) -> dict:
+    """What a nest holds, by key. A dataclass's settings are left out: its text, its flags and its declared integers."""
+    if isinstance(nest, dict | list | tuple):
+        return nest if isinstance(nest, dict) else dict(enumerate(nest))
+
+    def is_setting(name: str, x: object) -> bool:
+        if type(x) is int:
+            return name not in nest.__dataclass_fields__ or "int" in str(nest.__dataclass_fields__[name].type)
+        if isinstance(x, list | tuple):
+            return bool(x) and all(is_setting(name, item) for item in x)
+        return not (is_nest(type(x)) or hasattr(x, "shape") or isinstance(x, float | complex))  # type: ignore[arg-type]
+
+    return {name: x for name, x in attributes(nest).items() if not is_setting(name, x)}
+
+
+def with_attributes(record: Tree, values: dict) -> Tree:
+    """A copy of a dataclass. Its constructor is not run again, since that may change or check the values."""
+    record = copy.copy(record)
+    for name, value in values.items():
+        object.__setattr__(record, name, value)
+    return record
 
 
 def tree_map(function: Callable[..., object], tree: Tree) -> Tree:
     """The same nesting, with `function` applied to each leaf."""
-    return _map_inside(function, tree) if isinstance(tree, NESTS) else function(tree)
-
-
-def _map_inside(function: Callable[..., object], nest: Tree) -> Tree:
-    if isinstance(nest, dict):
-        return {key: tree_map(function, value) for key, value in nest.items()}
-    return getattr(nest, "_make", type(nest))([tree_map(function, item) for item in nest])
+    if not is_nest(type(tree)):  # type: ignore[arg-type]
+        return function(tree)
+    if isinstance(tree, (list, tuple)):
+        return getattr(tree, "_make", type(tree))([tree_map(function, item) for item in tree])
+    mapped = {key: tree_map(function, value) for key, value in children(tree).items()}
+    return mapped if isinstance(tree, dict) else with_attributes(tree, mapped)
 
 
 def leaves(tree: Tree) -> list:
-    if not isinstance(tree, NESTS):
+    if not is_nest(type(tree)):  # type: ignore[arg-type]
         return [tree]
     found: list = []
-    for item in tree.values() if isinstance(tree, dict) else tree:
+    for item in tree if isinstance(tree, (list, tuple)) else children(tree).values():
         found += leaves(item)
     return found
+
+
+def settings(tree: Tree) -> list:
+    """What the dataclasses in a tree hold besides leaves."""
+    if not is_nest(type(tree)):  # type: ignore[arg-type]
+        return []
+    inner = children(tree)
+    own = (
+        []
+        if isinstance(tree, dict | list | tuple)
+        else [x for name, x in attributes(tree).items() if name not in inner]
+    )
+    return own + [x for item in inner.values() for x in settings(item)]
 
 
 def rebuild(tree: Tree, new_leaves: Iterable) -> Tree:
     """`tree`'s nesting around other leaves."""
     supply = iter(new_leaves)
-    return _map_inside(lambda _: next(supply), tree) if isinstance(tree, NESTS) else next(supply)
+    return tree_map(lambda _: next(supply), tree) if is_nest(type(tree)) else next(supply)  # type: ignore[arg-type]

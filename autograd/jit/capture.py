@@ -8,12 +8,12 @@ from autograd.engine import frames
 from autograd.engine.dispatch import Function
 from autograd.engine.errors import JitError
 from autograd.engine.inputs import IMMUTABLE
-from autograd.engine.trees import leaves, rebuild, tree_map
+from autograd.engine.trees import attributes, children, is_nest, leaves, rebuild, settings, tree_map
 from autograd.graph import Array, Options
-from autograd.jit.vouching import Witness
 from autograd.program.program import Program, Result, Var
 from autograd.program.stand_ins import Shadow, TracedNumber, Unrepeatable
 from autograd.program.tracer import Tracer
+from autograd.program.vouching import Witness
 from autograd.tensor import Tensor
 
 
@@ -37,16 +37,25 @@ def capture(f: Function, args: tuple, kwargs: Options, witness: Witness) -> Prog
     try:
         args, kwargs = tree_map(stand_in, (args, kwargs))
         given = [*args, *kwargs.values()]
-        before, _kept_alive = tree_map(id, given), leaves(given)
+        before, _kept_alive = [*map(_identities, given)], leaves(given) + settings(given)
         returned = tracer.run(witness.run, functools.partial(f, *args, **kwargs))
         if tracer.refusal:
             raise tracer.refusal
         if witness.doubt:
             raise Unrepeatable(witness.doubt)
-        tracer.program.altered = [i for i, x in enumerate(given) if tree_map(id, x) != before[i]]
+        tracer.program.altered = [i for i, x in enumerate(given) if _identities(x) != before[i]]
         return tracer.run(_finish, tracer, returned, arrays)
     finally:
         tracer.close()
+
+
+def _identities(x: object) -> object:
+    if not is_nest(type(x)):
+        return id(x)
+    return {
+        key: _identities(item)
+        for key, item in (children(x) if isinstance(x, dict | list | tuple) else attributes(x)).items()
+    }
 
 
 def _finish(tracer: Tracer, returned: object, arrays: list[Tensor]) -> Program:
@@ -92,7 +101,7 @@ def _result(tracer: Tracer, x: object) -> object:
     else:
         raise JitError(
             f"jit: the function returns a {type(x).__name__}. Return arrays, Tensors and numbers, "
-            "alone or in tuples, lists and dicts."
+            "alone or in tuples, lists, dicts and dataclasses."
         )
     tracer.program.results.append(result)
     return result

@@ -14,18 +14,18 @@ import numpy as np
 from autograd.engine.dispatch import Function
 from autograd.engine.errors import JitError
 from autograd.engine.modes import current
-from autograd.engine.trees import Tree, leaves
+from autograd.engine.trees import Tree, leaves, settings
 from autograd.engine.wrappers import Wrapper
 from autograd.graph import Options
 from autograd.jit.capture import capture, is_array_argument
 from autograd.jit.emit import Emitter
 from autograd.jit.entry import MISS, Entry
-from autograd.jit.guards import Fact, Watch
 from autograd.jit.verifying import run_and_compare
-from autograd.jit.vouching import Witness
+from autograd.program.guards import Fact, Watch
 from autograd.program.program import Program
 from autograd.program.simplify import simplify
 from autograd.program.stand_ins import Unrepeatable
+from autograd.program.vouching import Witness
 from autograd.tensor import ORDINARY, Tensor, interpreter
 
 CACHE_SIZE = 16
@@ -86,7 +86,15 @@ class Compiled(Wrapper):
         if any(isinstance(x, Tensor) and not x.is_leaf for x in leaves((args, kwargs))):
             raise Unrepeatable("gradients have to flow through it")
         f, names = self.__wrapped__, _argument_names(self.__wrapped__, args, kwargs)
-        roots = [("self", f), *((name, x) for name in names for x in leaves(names[name]) if not is_array_argument(x))]
+        roots = [
+            ("self", f),
+            *(
+                (name, x)
+                for name in names
+                for x in leaves(names[name]) + settings(names[name])
+                if not is_array_argument(x)
+            ),
+        ]
         watch = Watch(roots)
         if watch.iterators:
             raise _refusal(f, watch, *_changes(watch.iterators[0]))

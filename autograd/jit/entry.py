@@ -7,12 +7,13 @@ import numpy as np
 
 from autograd.engine.dispatch import Function
 from autograd.engine.lifetimes import cut_off
+from autograd.engine.trees import attributes, children, is_nest, with_attributes
 from autograd.graph import Array, Node, Options, recording
 from autograd.jit.capture import is_array_argument
 from autograd.jit.emit import Emitter
-from autograd.jit.guards import HELPERS, Fact, Watch
 from autograd.jit.resuming import load
 from autograd.ops.randomness import sample
+from autograd.program.guards import HELPERS, Fact, Watch
 from autograd.program.program import Program, Result, Var
 from autograd.tensor import Tensor, wrap
 
@@ -89,6 +90,10 @@ class Entry:
             self.require(f"{same_type} and {size}")
             for key in x if isinstance(x, dict) else range(len(x)):
                 self.match(x[key], f"{name}[{self.hold(key)}]")
+        elif is_nest(type(x)):
+            self.require(f"{same_type} and len({self.hold(attributes)}({name})) == {len(attributes(x))}")
+            for key, item in attributes(x).items():
+                self.match(item, f"getattr({name}, {self.hold(key)})")
         elif is_array_argument(x):
             self.match_array(x, name, same_type, next(self.arguments))
         elif isinstance(x, int | float | complex | str | slice | range):
@@ -155,6 +160,8 @@ class Entry:
         if isinstance(x, list | tuple):
             items = "".join(f"{self.nest(item, built)}, " for item in x)
             return f"{self.hold(getattr(x, '_make', type(x)))}(({items}))"
+        if is_nest(type(x)):
+            return f"{self.hold(with_attributes)}({self.hold(x)}, {self.nest(children(x), built)})"
         return built[x] if isinstance(x, Result) else self.hold(x)
 
 

@@ -45,8 +45,15 @@ def without_a_rule(function: Function, args: tuple, kwargs: Options, what: str) 
     return on_values(function, args, kwargs)
 
 
+_ELEMENTWISE = np.round, np.around, np.fix, np.isposinf, np.isneginf, np.isreal, np.iscomplex
+
+
 def constant(function: Function) -> Function:
-    op = Primitive(function, hint="For a power, write t ** 2." if function is np.bitwise_xor else "")
+    op = Primitive(
+        function,
+        elementwise=function in _ELEMENTWISE or None,
+        hint="For a power, write t ** 2." if function is np.bitwise_xor else "",
+    )
 
     def call(*args: object, **kwargs: object) -> Any:
         simple = IMMUTABLE.issuperset(map(type, (*args[1:], *kwargs.values())))

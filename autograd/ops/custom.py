@@ -50,6 +50,8 @@ def primitive(
     make = several if outputs > 1 else Primitive
     op = make(guarded_forward, *guarded or [None], name=plain.name, elementwise=plain.elementwise, pure=plain.is_ufunc)
 
+    op.is_plain = False
+
     @functools.wraps(forward)
     def call(*args: object, **kwargs: object) -> Any:
         options = [leaf for leaf in leaves(kwargs) if isinstance(leaf, Tensor)]

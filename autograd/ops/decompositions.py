@@ -64,6 +64,7 @@ _cholesky = Primitive(
     np.linalg.cholesky,
     conjugated(_cholesky_gradient),
     hint=f"{SQUARE}, positive definite. If rounding has spoiled that, add a small multiple of np.eye(n).",
+    core=(2,),
 )
 
 
@@ -86,7 +87,7 @@ def _is_repeated(values: np.ndarray) -> np.ndarray:
     return _is_noise(gaps(values), values).sum(-2, keepdims=True) > 1
 
 
-_noise, repeats = Primitive(_is_noise), Primitive(_is_repeated)
+_noise, repeats = Primitive(_is_noise, core=(2, 1)), Primitive(_is_repeated, core=(1,))
 
 
 def gaps(values: Array) -> Array:
@@ -115,7 +116,7 @@ def eigh_gradient(g: Array, out: Array, a: Array, UPLO: str = "L") -> Array:
     return _read_from_below(_onto_lower(v @ with_diagonal(over(adjoint(v) @ gv, gaps(w), w), gw) @ adjoint(v)), UPLO)
 
 
-_eigh = several(np.linalg.eigh, conjugated(eigh_gradient), hint=f"{SQUARE}.")
+_eigh = several(np.linalg.eigh, conjugated(eigh_gradient), hint=f"{SQUARE}.", core=(2,))
 
 
 def _eigvalsh_gradient(g: Array, out: Array, a: Array) -> Array:
@@ -123,7 +124,7 @@ def _eigvalsh_gradient(g: Array, out: Array, a: Array) -> Array:
     return _onto_lower(v * g[..., None, :] @ adjoint(v))
 
 
-_eigvalsh = Primitive(np.linalg.eigvalsh, conjugated(_eigvalsh_gradient), hint=_eigh.hint)
+_eigvalsh = Primitive(np.linalg.eigvalsh, conjugated(_eigvalsh_gradient), hint=_eigh.hint, core=(2,))
 
 
 def _read_from_below(a: Array, triangle: str) -> Array:
@@ -190,7 +191,7 @@ def _svd_gradient(g: Array, out: Array, a: Array, full_matrices: bool) -> Array:
     return left @ adjoint(v) + u @ adjoint(over(gv - v @ along_v, row, s)) if a.shape[-1] > k else left @ adjoint(v)
 
 
-_svd = several(np.linalg.svd, conjugated(_svd_gradient))
+_svd = several(np.linalg.svd, conjugated(_svd_gradient), core=(2,))
 
 
 def _svdvals_gradient(g: Array, out: Array, a: Array) -> Array:
@@ -198,7 +199,7 @@ def _svdvals_gradient(g: Array, out: Array, a: Array) -> Array:
     return u * g[..., None, :] @ vh
 
 
-_svdvals = Primitive(np.linalg.svdvals, conjugated(_svdvals_gradient))
+_svdvals = Primitive(np.linalg.svdvals, conjugated(_svdvals_gradient), core=(2,))
 
 
 def _symmetric_svd(a: Array) -> tuple[Array, Array, Array]:
@@ -236,7 +237,7 @@ def _qr_gradient(g: Array, out: Array, a: Array, mode: str) -> Array:
     return np.concatenate([gradient, q @ gr[..., k:]], -1) if is_wide else gradient
 
 
-_qr = several(np.linalg.qr, conjugated(_qr_gradient))
+_qr = several(np.linalg.qr, conjugated(_qr_gradient), core=(2,))
 
 
 @implements(np.linalg.qr)

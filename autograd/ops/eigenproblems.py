@@ -41,6 +41,7 @@ _eig = several(
     conjugated(_eig_gradient),
     name="eig",
     hint=f"{SQUARE}.",
+    core=(2,),
 )
 
 

@@ -34,19 +34,23 @@ def _copies(like: Array, n: int, axis: int) -> np.ndarray:
     return counts.reshape(-1, *[1] * (like.ndim - 1 - axis))
 
 
-_fft = Primitive(fft.fft, lambda g, out, x, n, axis, norm: _resized(fft.fft(g, n, axis, norm), x, axis))
-_ifft = Primitive(fft.ifft, lambda g, out, x, n, axis, norm: _resized(fft.ifft(g, n, axis, norm), x, axis))
+_fft = Primitive(fft.fft, lambda g, out, x, n, axis, norm: _resized(fft.fft(g, n, axis, norm), x, axis), along="axis")
+_ifft = Primitive(
+    fft.ifft, lambda g, out, x, n, axis, norm: _resized(fft.ifft(g, n, axis, norm), x, axis), along="axis"
+)
 _rfft = Primitive(
     fft.rfft,
     lambda g, out, x, n, axis, norm: _resized(
         fft.irfft(np.conj(g) / _copies(g, n, axis), n, axis, OPPOSITE[norm]), x, axis
     ),
+    along="axis",
 )
 _irfft = Primitive(
     fft.irfft,
     lambda g, out, x, n, axis, norm: _resized(
         np.conj(fft.rfft(g, n, axis, OPPOSITE[norm])) * _copies(g, n, axis), x, axis
     ),
+    along="axis",
 )
 
 

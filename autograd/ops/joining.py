@@ -32,6 +32,7 @@ _concatenate = Primitive(
     moves=True,
     joint=True,
     hint="The shapes may differ only along the axis that is joined. Join scalars with np.stack.",
+    along="axis",
 )
 _stack = Primitive(
     lambda *arrays, axis: np.stack(arrays, axis) if axis or np.ndim(arrays[0]) else np.array(arrays),  # the quicker
@@ -41,6 +42,7 @@ _stack = Primitive(
     moves=True,
     joint=True,
     hint="Stacked arrays need one shape. To join along an existing axis, use np.concatenate.",
+    along="axis",
 )
 
 

@@ -25,7 +25,7 @@ def result_type(function: Function) -> Function:
     return type(function(np.eye(1)))
 
 
-_inv = Primitive(np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), hint=INVERTIBLE)
+_inv = Primitive(np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), hint=INVERTIBLE, core=(2,))
 
 
 def inverse_for_gradient(a: Array, of: str) -> Array:
@@ -49,7 +49,11 @@ def _solve_gradients(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, A
 
 
 _solve = Primitive(
-    np.linalg.solve, _solve_gradients, joint=True, hint=f"{INVERTIBLE} The right side needs as many rows as they have."
+    np.linalg.solve,
+    _solve_gradients,
+    joint=True,
+    hint=f"{INVERTIBLE} The right side needs as many rows as they have.",
+    core=(2, 2),
 )
 
 
@@ -94,8 +98,8 @@ def _cofactors_gradient(g: Array, out: Array, a: Array) -> Array:
 
 
 _well_conditioned = Primitive(_is_well_conditioned)
-_cofactors = Primitive(_cofactors_of, _cofactors_gradient, name="cofactors")
-_det = Primitive(np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), hint=f"{SQUARE}.")
+_cofactors = Primitive(_cofactors_of, _cofactors_gradient, name="cofactors", core=(2,))
+_det = Primitive(np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), hint=f"{SQUARE}.", core=(2,))
 
 
 @implements(np.linalg.det)
@@ -108,7 +112,7 @@ def _slogdet_gradient(g: Array, out: Array, a: Array) -> Array:
     return of_log[..., None, None] * inverse_for_gradient(a, "slogdet").mT
 
 
-_slogdet = several(np.linalg.slogdet, _slogdet_gradient, hint=_det.hint)
+_slogdet = several(np.linalg.slogdet, _slogdet_gradient, hint=_det.hint, core=(2,))
 
 
 @implements(np.linalg.slogdet)

@@ -21,7 +21,7 @@ def _magnitude(x: np.ndarray, axis: Axis, smallest: bool = False) -> np.ndarray:
     return np.where((size > 0) & (size < np.inf), size, 1)
 
 
-magnitude = Primitive(_magnitude)
+magnitude = Primitive(_magnitude, along="axis")
 
 
 def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
@@ -49,6 +49,7 @@ p_norm = Primitive(
     inline=True,
     ties=is_zero,
     squared=lambda x, p, **options: np.sum(squared_size(x), **options) if p == 2 else None,
+    along="axis",
 )
 
 

@@ -124,6 +124,7 @@ _vecdot = Primitive(
     lambda g, out, a, b: conj(g[..., None] * b),
     lambda g, out, a, b: g[..., None] * conj(a),
     hint="The two vectors must have the same length.",
+    core=(1, 1),
 )
 
 
@@ -145,6 +146,7 @@ _cross: Primitive = Primitive(
     lambda g, out, a, b: _cross(g, a),
     name="cross",
     inline=True,
+    core=(1, 1),
 )
 
 

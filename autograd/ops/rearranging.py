@@ -67,12 +67,16 @@ def repeat(a: Array, repeats: Sizes, axis: int | None = None) -> Array:
     return _repeated(a, (*before, n, 1, *after), (*before, n, repeats, *after), (*before, n * repeats, *after))
 
 
-_roll = Primitive(np.roll, lambda g, out, x, shift, axis: np.roll(g, [-n for n in shift], axis), moves=True)
+_roll = Primitive(
+    np.roll, lambda g, out, x, shift, axis: np.roll(g, [-n for n in shift], axis), moves=True, along="axis"
+)
 
 
 @implements(np.roll)
 def roll(a: Array, shift: Sizes, axis: Axis = None) -> Array:
-    return _roll(a, shift=integers(shift), axis=None if axis is None else integers(axis))
+    if axis is None:
+        return shaped(roll(shaped(a, (a.size,)), shift, 0), a.shape)
+    return _roll(a, shift=integers(shift), axis=integers(axis))
 
 
 def _diagonal_places(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
@@ -143,9 +147,13 @@ _windows: Primitive = Primitive(
     name="windows",
     moves=True,
     hint="A window may be no longer than its axis.",
+    along="axis",
 )
 _overlapped: Primitive = Primitive(
-    _overlap_add, lambda g, out, windows, axis: _windows(g, size=windows.shape[-1], axis=axis), moves=True
+    _overlap_add,
+    lambda g, out, windows, axis: _windows(g, size=windows.shape[-1], axis=axis),
+    moves=True,
+    along="axis",
 )
 
 

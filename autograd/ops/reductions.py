@@ -58,6 +58,7 @@ _sum = Primitive(
     name="sum",
     like=np.sum,
     moves=True,
+    along="axis",
 )
 _average = Primitive(
     _mean,
@@ -68,6 +69,7 @@ _average = Primitive(
     like=np.mean,
     moves=True,
     inline=True,
+    along="axis",
 )
 _AXIS = "The second argument is the axis. To compare with a number, use np.{}."
 _max = Primitive(
@@ -78,6 +80,7 @@ _max = Primitive(
     ties=has_several_winners,
     hint=_AXIS.format("maximum"),
     selects=True,
+    along="axis",
 )
 _min = Primitive(
     np.minimum.reduce,
@@ -87,6 +90,7 @@ _min = Primitive(
     ties=has_several_winners,
     hint=_AXIS.format("minimum"),
     selects=True,
+    along="axis",
 )
 
 

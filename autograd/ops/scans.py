@@ -61,10 +61,15 @@ def _prod_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -
 
 
 _cumsum = Primitive(
-    np.add.accumulate, lambda g, out, x, axis: _sums_from_the_end(g, axis), name="cumsum", like=np.cumsum, moves=True
+    np.add.accumulate,
+    lambda g, out, x, axis: _sums_from_the_end(g, axis),
+    name="cumsum",
+    like=np.cumsum,
+    moves=True,
+    along="axis",
 )
-_cumprod = Primitive(np.multiply.accumulate, _cumprod_gradient, name="cumprod", like=np.cumprod)
-_prod = Primitive(np.multiply.reduce, _prod_gradient, name="prod", like=np.prod)
+_cumprod = Primitive(np.multiply.accumulate, _cumprod_gradient, name="cumprod", like=np.cumprod, along="axis")
+_prod = Primitive(np.multiply.reduce, _prod_gradient, name="prod", like=np.prod, along="axis")
 
 prod = implements(np.prod)(accumulation(_prod, np.multiply))
 

@@ -40,6 +40,7 @@ _reordered: Primitive = Primitive(
     None,
     None,
     moves=True,
+    along="axis",
 )
 
 
@@ -47,8 +48,10 @@ def _repeats(out: Array, x: Array, axis: int, **options: object) -> Array:
     return np.diff(np.sort(x, axis), axis=axis) == 0
 
 
-_sort = Primitive(np.sort, lambda g, out, x, axis, **_: _reordered(g, out, x, axis=axis), moves=True, ties=_repeats)
-_partition = Primitive(np.partition, *_sort.rules, moves=True, ties=_repeats)
+_sort = Primitive(
+    np.sort, lambda g, out, x, axis, **_: _reordered(g, out, x, axis=axis), moves=True, ties=_repeats, along="axis"
+)
+_partition = Primitive(np.partition, *_sort.rules, moves=True, ties=_repeats, along="axis")
 
 
 def _direction(descending: object) -> dict[str, bool]:
@@ -89,6 +92,7 @@ _kth = Primitive(
     lambda g, out, rows, k: share_among_winners(g, out, rows, -1, False),
     selects=True,
     ties=lambda out, rows, k: has_several_winners(out, rows, -1, False),
+    core=(1,),
 )
 
 

@@ -33,7 +33,9 @@ logaddexp2 = ufunc(
 
 
 largest_finite = Primitive(
-    lambda x, axis: np.nan_to_num(np.max(x.real, axis, keepdims=True), posinf=0, neginf=0), name="shift"
+    lambda x, axis: np.nan_to_num(np.max(x.real, axis, keepdims=True), posinf=0, neginf=0),
+    name="shift",
+    along="axis",
 )
 
 

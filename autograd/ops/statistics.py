@@ -40,6 +40,7 @@ _var = Primitive(
     ),
     name="var",
     inline=True,
+    along="axis",
 )
 _std = Primitive(
     lambda x, **options: np.sqrt(_variance(x, **options)),
@@ -48,6 +49,7 @@ _std = Primitive(
     inline=True,
     ties=is_zero,
     squared=_var,
+    along="axis",
 )
 
 

@@ -119,6 +119,7 @@ class Result:
     needs_gradient: bool = False
     finished: bool = False
     grad: Var | None = None
+    shape = property(lambda self: self.var.shape)  # so that a dataclass takes it for an array, and not a setting
 
 
 @dataclass

@@ -112,6 +112,9 @@ class Shadow(Storage):
     def has_new_grad(self) -> bool:
         return self.gradient is not _UNREAD
 
+    def is_private(self) -> bool:
+        return False  # the program keeps its constants
+
     def lend(self) -> Tensor:
         if isinstance(self.value, np.generic):  # .data is an array even then
             self.value = self.tracer.bind(np.asarray(self.value), self.tracer.var(self.value))

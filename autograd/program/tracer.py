@@ -118,6 +118,7 @@ class Tracer(Nested):
         if type(storage := tensor._storage) is Storage:
             tensor._storage = Shadow(self, storage.value)
             tensor._storage.written, tensor._storage.grad = storage.written, storage.grad
+            tensor._storage.born = storage.born
         return tensor._storage
 
     def reveal(self, value: Array, convert: Callable[[Array], object], how: str) -> Array:

@@ -96,7 +96,7 @@ def _pinned(node: Node, args: Array, after: Array) -> Primitive:
 
 def _with_pull(op: Primitive, pull: object) -> Primitive:
     twin = copy.copy(op)
-    vars(twin).update(pull=pull, ties=None)
+    vars(twin).update(pull=pull, ties=None, along=None)
     return twin
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -72,25 +73,28 @@ def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
 class Tape:
     """One run of `f(inputs)`, from which gradients can be pulled any number of times."""
 
-    def __init__(self, f: Function, inputs: Tree, since: int | None = None) -> None:
+    def __init__(self, f: Function, inputs: Tree, has_aux: bool = False, since: int | None = None) -> None:
         self.since = next(clock) if since is None else since
         self.inputs = tree_map(_new_input, inputs)
         self.nodes: dict[Node, Array] = {x.node: x.node.out for x in leaves(self.inputs)}  # each input's value
         run = disguise.Run(self.since, not all(isinstance(x, Tensor) and not x._stands_in for x in leaves(inputs)))
         try:
-            self.output = tree_map(
-                _as_output, run.call(run_with, recording, True, f, rebuild(self.inputs, leaves(self.inputs)))
-            )
+            output = run.call(run_with, recording, True, f, rebuild(self.inputs, leaves(self.inputs)))
         except (TypeError, ValueError) as error:
             if type(inputs) is list and all(type(x) in (int, float) for x in inputs):
                 error.add_note("A list is taken as separate inputs. For one vector, pass np.array(x).")
             raise
+        if has_aux:
+            if not (isinstance(output, tuple | list) and len(output) == 2):
+                raise TypeError("With has_aux=True, the function must return a pair: (its result, anything else).")
+            output, self._aux = output
+        self.output = tree_map(_as_output, output)
         self.outputs = leaves(self.output)
         self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(self.graph)
         self.between = self._made_from_inputs(self.graph) if self.is_open or since is not None else None
         if run.cuts:
-            self._check_cuts(f, run.cuts)
+            self._check_cuts((lambda x: f(x)[0]) if has_aux else f, run.cuts)
 
     def _check_cuts(self, f: Function, cuts: dict[Node, Source]) -> None:
         """`f` took some numbers out of the graph. That does no harm, unless they were an output's only way to move."""
@@ -164,10 +168,25 @@ class Tape:
         found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_recorded)
         return [conj(claim(found, node)) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
 
+    def transposed(self) -> Tape:
+        """A backward pass is linear in its seed, so going back through it pushes tangents forward."""
+        # Any seed will do, but seeds that cancel would pass for a true zero behind an overflow.
+        seeds = [np.full(y.shape, math.sqrt(k + 2), y.dtype) for k, y in enumerate(self.outputs)]
+        return Tape(self.pull, seeds, since=self.since)
+
+    def aux(self) -> Tree:
+        """What else the function returned."""
+        return tree_map(self.release, self._aux)
+
     def release(self, x: Array) -> Array:
         """A result as the caller gets it: an ndarray, unless a gradient still has to flow through it."""
         if not isinstance(x, Tensor):
             return x
-        if x.node and recording.get() and self._reaches_outside(ancestors([x.node], self.since)):
+        if (
+            x.node
+            and recording.get()
+            and (self.is_open or x.node not in self.graph)
+            and self._reaches_outside(ancestors([x.node], self.since))
+        ):
             return wrap(x.storage.read(), x.node)
         return x.detach().numpy()

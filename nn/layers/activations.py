@@ -139,6 +139,7 @@ softmax_op = Primitive(
     letter="a",
     cure=_EMPTY_ROW,
     inline=True,
+    along="axis",
 )
 log_softmax_op = Primitive(
     _normalised_log,
@@ -147,6 +148,7 @@ log_softmax_op = Primitive(
     letter="logp",
     cure=_EMPTY_ROW,
     inline=True,
+    along="axis",
 )
 
 
@@ -170,6 +172,7 @@ _logsumexp = Primitive(
     name="logsumexp",
     cure=_EMPTY_ROW,
     inline=True,
+    along="axis",
 )
 
 

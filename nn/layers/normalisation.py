@@ -33,7 +33,7 @@ def _standardised_slope(g: Array, out: Array, x: Array, axes: Axes, eps: float) 
     return (y * stretch + g - _mean(g, axes)) / np.sqrt(variance + eps)
 
 
-_standardise = several(_standardised, _standardised_slope, name="standardise", inline=True)
+_standardise = several(_standardised, _standardised_slope, name="standardise", inline=True, along="axes")
 _excess = Primitive(lambda running, seen, factor: running - factor * seen.reshape(-1), name="excess", inline=True)
 
 

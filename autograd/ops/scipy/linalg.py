@@ -103,7 +103,7 @@ def _expm_gradient(g: Array, out: Array, a: Array) -> Array:
     return _expm(np.block([[a.mT, g / scale], [np.zeros(a.shape, a.dtype), a.mT]]))[..., :n, n:] * scale
 
 
-_expm: Primitive = Primitive(linalg.expm, _expm_gradient, pure=True, hint=f"{SQUARE}.")
+_expm: Primitive = Primitive(linalg.expm, _expm_gradient, pure=True, hint=f"{SQUARE}.", core=(2,))
 
 
 @implements(linalg.expm)

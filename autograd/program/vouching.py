@@ -6,11 +6,13 @@ import gc
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from autograd.engine import frames
 from autograd.engine.errors import JitError
 from autograd.program.stand_ins import Unrepeatable
+
+T = TypeVar("T")
 
 # What these give depends only on their arguments, and on generators whose state is checked.
 PURE = frozenset(
@@ -33,6 +35,21 @@ def home_of(module: object) -> str:
     return str(module).partition(".")[0].lstrip("_") if module != "__main__" else "__main__"
 
 
+def with_profile(hook: Callable | None, function: Callable[[], T]) -> T:
+    before: Any = sys.getprofile()
+    collects = gc.isenabled()
+    try:
+        gc.disable()  # what the collector calls is none of the function's doing
+        sys.setprofile(hook)
+        return function()
+    finally:
+        sys.setprofile(before if callable(before) else None)
+        if collects:
+            gc.enable()
+        if hasattr(before, "enable"):  # cProfile's hook is not a function
+            before.enable()
+
+
 class Witness:
     """Python's profiling hook, which is told of each call."""
 
@@ -41,19 +58,8 @@ class Witness:
         self.printing = 0
         self.doubt = ""  # a reason to run eagerly that need not stop the trace
 
-    def run(self, function: Callable[[], object]) -> object:
-        before: Any = sys.getprofile()
-        collects = gc.isenabled()
-        try:
-            gc.disable()  # what the collector calls is none of the function's doing
-            sys.setprofile(self.notice)
-            return function()
-        finally:
-            sys.setprofile(before if callable(before) else None)
-            if collects:
-                gc.enable()
-            if hasattr(before, "enable"):  # cProfile's hook is not a function
-                before.enable()
+    def run(self, function: Callable[[], T]) -> T:
+        return with_profile(self.notice, function)
 
     def notice(self, frame: FrameType, event: str, callee: Any) -> None:
         if callee is print and event.startswith("c_"):

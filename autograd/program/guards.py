@@ -27,7 +27,7 @@ import numpy as np
 from autograd.engine import snapshots
 from autograd.engine.blocks import Block
 from autograd.engine.frames import is_library, is_ours
-from autograd.jit.vouching import PURE, home_of
+from autograd.program.vouching import PURE, home_of
 from autograd.tensor import Primitive, Tensor
 
 _PLAIN = int, float, complex, str, bytes, np.generic

@@ -1,0 +1,206 @@
+"""The rows of a Jacobian: one sweep carries many, along a new first axis of every gradient."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from autograd.backward import Gradients, Parts, sweep
+from autograd.engine.bundles import Bundle, OneOf, pick
+from autograd.engine.cache import OUT, reads, values_of
+from autograd.engine.conjugates import conj
+from autograd.engine.inputs import as_tensor
+from autograd.engine.interpreters import is_running
+from autograd.engine.modes import current
+from autograd.engine.snapshots import blank
+from autograd.engine.sums import Patch, add_into, unbroadcast, whole
+from autograd.graph import Array, Node, recording
+from autograd.ops.batching import Call, batched, with_rows
+from autograd.program.stand_ins import Unrepeatable
+from autograd.program.tracer import Tracer
+from autograd.tensor import ORDINARY, Tensor, interpreter
+from autograd.transforms.tape import Tape
+from autograd.transforms.vmap.rows import over_rows
+
+# Elements in a sweep's largest gradient. Eagerly it had best stay in the cache; under jit, each sweep adds code.
+CHUNK, CHUNK_UNDER_JIT = 1 << 17, 1 << 23
+FEWEST_ROWS = 3  # fewer are quicker one by one
+
+
+class Elsewhere(Patch):
+    """What the sweep itself is sent. It still sets the order, while `Batched` holds the gradients."""
+
+    merged = ()
+
+
+class Batched:
+    """A step that runs each rule for `size` gradients at once."""
+
+    def __init__(self, seeds: Gradients, size: int, between: set[Node] | None) -> None:
+        self.totals, self.size, self.between = seeds, size, between
+        self.is_traced = interpreter.get() is not ORDINARY
+
+    def __call__(self, node: Node, _: object, positions: Iterable[int]) -> Parts:
+        op, parents = node.op, node.parents
+        wanted = [
+            i for i in positions if (op.joint or op.rules[i]) and (self.between is None or parents[i] in self.between)
+        ]
+        if not wanted:
+            return
+        g, (out, args) = whole(self.totals.pop(node)), values_of(node)
+        if self.is_traced:
+            g, out, args = as_tensor(g), as_tensor(out), [*map(as_tensor, args)]
+        for i, part in self._pull(node, g, out, args, wanted):
+            if parents[i] in self.totals:
+                add_into(self.totals, parents[i], part)
+            else:
+                self.totals[parents[i]] = part
+                yield i, ELSEWHERE
+
+    def _pull(self, node: Node, g: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
+        op, size = node.op, self.size
+        if op is pick:
+            yield 0, OneOf(g, node.kwargs["index"], Bundle(self._blank(x) for x in node.kwargs["blanks"]))
+        elif op.elementwise and op.is_plain:  # g broadcasts against the operands as they are
+            for i, part in op.pull(g, out, args, node.kwargs, wanted):
+                yield i, self._fitted(part, (size, *[1] * (out.ndim - args[i].ndim), *args[i].shape), args[i], node)
+        else:
+            for group in [wanted] if op.joint else [[i] for i in wanted]:
+                yield from self._through_batched_op(node, g, out, args, group)
+
+    def _through_batched_op(self, node: Node, g: Array, out: Array, args: Array, group: list[int]) -> Parts:
+        """Had the arguments in `group` been the same for each row, the op's batched form would have made the output."""
+        op, read = node.op, reads(node.op, tuple(group))
+        marks = [i in group for i in range(len(args))]
+        stretched = [
+            x if not marks[i] else with_rows(x, self.size) if i in read else self._blank(x) for i, x in enumerate(args)
+        ]
+        if not (op.core or isinstance(out, tuple)) and (
+            call := batched(Call(op, stretched, node.kwargs), marks, self.size)
+        ):
+            rows = with_rows(out, self.size) if OUT in read else self._blank(out)
+            places = [i + (len(call.args) - len(args) if i and op.joint else 0) for i in group]
+            if places == group:
+                for i, part in call.op.pull(g, rows, call.args, call.kwargs, group):
+                    yield i, self._fitted(part, call.args[i].shape, args[i], node)
+                return
+
+        def one_row(*parts: Array) -> list[Array]:
+            operands = [as_tensor(out), [*map(as_tensor, args)]]
+            pulled = op.pull(Bundle(parts) if isinstance(g, tuple) else parts[0], *operands, node.kwargs, group)
+            return [whole(unbroadcast(part, args[i], node)) for i, part in pulled]
+
+        parts = list(g) if isinstance(g, tuple) else [g]
+        for i, part in zip(group, over_rows(one_row, parts, [True] * len(parts)), strict=True):
+            yield i, part.numpy() if isinstance(part, Tensor) and not self.is_traced else part
+
+    def _blank(self, x: Array) -> np.ndarray:
+        return blank((self.size, *x.shape), x.dtype)
+
+    def _fitted(self, part: Array, shape: tuple[int, ...], arg: Array, node: Node) -> Array:
+        if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
+            return part
+        return unbroadcast(part, blank(shape, arg.dtype), node).reshape(self.size, *arg.shape)
+
+
+ELSEWHERE = Elsewhere()
+
+
+def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Array] | None:
+    """Some rows of the Jacobians of `y`, or None if they have to be found one by one."""
+    assert y.node
+    seeds = np.zeros((len(rows), y.size), y.dtype)
+    seeds.flat[rows.start :: y.size + 1] = seed.conjugate()
+    step = Batched({y.node: seeds.reshape(len(rows), *y.shape)}, len(rows), tape.between)
+    del seeds
+    try:
+        with np.errstate(all="ignore"):
+            for _ in sweep({y.node: ELSEWHERE}, step):
+                pass
+    except Unrepeatable:
+        return None
+    found = [
+        conj(whole(step.totals[node])) if node in step.totals else np.zeros((len(rows), x.size), x.dtype)
+        for node, x in tape.nodes.items()
+    ]
+    # A NaN may be 0 * inf from another row. Only a sweep of its own keeps track of what a row uses.
+    return None if any(np.count_nonzero(np.isnan(g)) for g in found) else [g.reshape(len(rows), -1) for g in found]
+
+
+def _one_by_one(tape: Tape, k: int, rows: range, seed: complex) -> list[Array]:
+    found, y = [], tape.outputs[k]
+    for element in rows:
+        cotangents: list = [None] * len(tape.outputs)
+        cotangents[k] = np.zeros(y.shape, y.dtype)
+        cotangents[k].flat[element] = seed
+        found.append([g.reshape(1, -1) for g in tape.pull(cotangents)])
+    return _joined(found)
+
+
+def _joined(chunks: list[list[Array]]) -> list[Array]:
+    return chunks[0] if len(chunks) == 1 else [np.concatenate(column) for column in zip(*chunks, strict=True)]
+
+
+def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
+    """The Jacobian of output `k` for each input, shaped (output size, input size)."""
+    y, is_traced = tape.outputs[k], is_running(Tracer)
+    if not (y.size and y.node and (tape.between is None or y.node in tape.between)):
+        return [np.zeros((y.size, x.size), x.dtype) for x in tape.nodes.values()]
+    # A pass that is recorded needs its masks, and debug has to see each pass.
+    if (
+        y.size < FEWEST_ROWS
+        or (tape.is_open and recording.get())
+        or not (is_traced or current(interpreter) is ORDINARY)
+    ):
+        return _one_by_one(tape, k, range(y.size), seed)
+    largest = max(node.out.size for node in tape.between or tape.graph)
+    most = max((CHUNK_UNDER_JIT if is_traced else CHUNK) // largest, 1 if largest > CHUNK else 8)
+    step = math.ceil(y.size / math.ceil(y.size / most))
+    chunks = [range(start, min(start + step, y.size)) for start in range(0, y.size, step)]
+    return _joined([_all_at_once(tape, y, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in chunks])
+
+
+def _complex_block(of_real: Array, of_imag: Array) -> Array:
+    """The derivatives of a complex output, from the gradients of its two parts."""
+    if of_real.dtype.kind != "c":
+        return of_real + 1j * of_imag
+    rounding = np.finfo(of_real.dtype).eps ** 0.5 * np.max(abs(of_real), initial=0)
+    if np.any(abs(of_imag - 1j * of_real) > rounding):
+        raise ValueError(
+            "This function from complex numbers to complex numbers has no one Jacobian: it depends on conj(z) too, "
+            "as abs, real and most gradients do. Use jvp, vjp or hvp, or pass the real and imaginary parts apart."
+        )
+    return np.conj(of_real)
+
+
+def blocks(tape: Tape) -> list[Array]:
+    """The Jacobian of each output for each input."""
+    inputs = tape.nodes.values()
+    rows, columns = sum(y.size for y in tape.outputs), sum(x.size for x in inputs)
+    _check_fits(rows, columns, sum(x.nbytes for x in inputs))
+    if rows > 4 * columns + 16 and all(x.dtype.kind != "c" for x in (*tape.outputs, *inputs)):
+        turned = tape.transposed()  # which has a row for each input, and so far fewer
+        return [
+            block.T for column in zip(*[_rows(turned, k) for k in range(len(inputs))], strict=True) for block in column
+        ]
+    found = []
+    for k, y in enumerate(tape.outputs):
+        found += map(_complex_block, _rows(tape, k), _rows(tape, k, 1j)) if y.dtype.kind == "c" else _rows(tape, k)
+    return found
+
+
+@functools.cache
+def _memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 64 << 30
+
+
+def _check_fits(rows: int, columns: int, row_bytes: int) -> None:
+    if 2 * rows * row_bytes > _memory():  # the rows, and the matrix that is made of them
+        raise MemoryError(
+            f"A matrix of {rows:,} by {columns:,} derivatives takes {rows * row_bytes / 1e9:,.1f} GB, which won't fit "
+            "in memory. Multiply by it without forming it: use hvp for a Hessian, and jvp or vjp for a Jacobian."
+        )

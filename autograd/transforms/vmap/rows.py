@@ -1,0 +1,251 @@
+"""Trace a function on its first row, and run that program on all the rows.
+
+If anything suggests that another row could go another way, there is no result, and `vmap` loops instead.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from autograd.engine import disguise
+from autograd.engine.bundles import pick
+from autograd.engine.dispatch import Function
+from autograd.engine.inputs import as_tensor
+from autograd.engine.modes import current, run_with
+from autograd.engine.sums import unbroadcast
+from autograd.engine.trees import Tree, leaves, rebuild
+from autograd.graph import Array, Node, Options, recording
+from autograd.ops.batching import Call, Marks, batched, with_rows
+from autograd.ops.randomness import sample
+from autograd.program.guards import Watch
+from autograd.program.program import Instruction, Var, guard
+from autograd.program.stand_ins import Shadow, TracedArray, Unrepeatable
+from autograd.program.tracer import Tracer
+from autograd.program.vouching import Witness, with_profile
+from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter, leaf, wrap
+
+
+class RowTracer(Tracer):
+    """Also notes through which operands a gradient from outside would have to flow."""
+
+    def __init__(self) -> None:
+        host = current(interpreter)
+        run_with(
+            interpreter, ORDINARY, super().__init__
+        )  # the first row is only a rehearsal: no other tracer need see it
+        self.host = host
+        self.inputs: dict[Var, Array] = {}
+        self.rows: set[Var] = set()  # the variables that differ from row to row
+        self.makers: dict[Node, Var | None] = {}  # for a node that leads outside, the variable that it made
+        self.live: dict[Instruction, list[int]] = {}
+        self.handed: dict[Var, Tensor] = {}
+
+    def peek(self, x: Array) -> Array:
+        return run_with(interpreter, self.host, lambda: x.storage.read()) if isinstance(x, Tensor) else x
+
+    def input(self, x: Array, value: Array) -> Tensor:
+        var = Var(value, "argument")
+        is_tensor = isinstance(x, Tensor) and not x._stands_in
+        tensor = wrap(
+            self.bind(value, var), leaf() if is_tensor and x.node else None, Tensor if is_tensor else TracedArray
+        )
+        tensor._storage = Shadow(self, value, original=x if isinstance(x, Tensor) else tensor)
+        self.inputs[var], self.handed[var] = x, tensor
+        if tensor.node:
+            self.makers[tensor.node] = var
+        return tensor
+
+    def first_row(self, x: Array) -> Tensor:
+        tensor = self.input(x, np.array(self.peek(x)[0])[()])
+        self.rows.add(self.var(tensor))
+        return tensor
+
+    def _twin(self, tensor: Tensor) -> Tensor:
+        value = self.peek(tensor)
+        return self.input(tensor, value.view() if type(value) is np.ndarray else value.copy())
+
+    def leads_outside(self, x: object) -> bool:
+        if not (isinstance(x, Tensor) and (node := x.node)):
+            return False
+        while node.notes.get("is input") and node.parents:  # as grad makes
+            node = node.parents[0]
+        if node in self.makers and self.makers[node] is self.var(x):
+            return True
+        if node in self.makers or not (node.notes.get("is input") or node.notes.get("is inside") or not node.op.rules):
+            raise Unrepeatable("its graph was not made by ops alone")
+        return False
+
+    def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
+        if op is sample:
+            raise Unrepeatable("each row draws random numbers of its own")
+        live = []
+        if self.makers or any(isinstance(x, Tensor) and x.node for x in args):
+            args = [self.stand_in(x) if isinstance(x, Tensor) else x for x in args]
+            live = [i for i, x in enumerate(args) if self.leads_outside(x)] if op.rules and recording.get() else []
+        self.inline, count = not live, len(self.program.instructions)  # only the op itself has its rules
+        result = super().apply(op, args, kwargs)
+        if live:
+            self.live[self.program.instructions[count]] = live
+        for x in leaves(result):
+            if isinstance(x, Tensor) and x.node and live:
+                self.makers[x.node] = self.var(x)
+            elif isinstance(x, Tensor) and x.node:
+                x.node.notes["is inside"] = True
+        return result
+
+    def note(self, op: Primitive, args: list, kwargs: Options, value: Array, operands: Sequence[Array]) -> Var:
+        var = Var(np.asarray(value) if isinstance(value, bool | int | float) else value)
+        self.program.instructions.append(Instruction(op, args, kwargs, var, self.phase))
+        return var
+
+    def outputs(self, result: Tree) -> list[tuple]:
+        """For each leaf: its variable, whether it is a Tensor, and whether a gradient flows through it."""
+        for var, tensor in self.handed.items():
+            if self.var(tensor) is not var or tensor._storage.has_new_grad() or self.program.old_grads:  # type: ignore[attr-defined]
+                raise Unrepeatable("it writes to something that outlives it")
+        tensors = [
+            x if x is None else self.stand_in(x) if isinstance(x, Tensor) else wrap(np.array(x), kind=TracedArray)
+            for x in leaves(result)
+        ]
+        return [
+            (None, False, False) if x is None else (self.var(x), not x._stands_in, self.leads_outside(x))
+            for x in tensors
+        ]
+
+
+def all_at_once(f: Function, columns: Sequence[Array], whole: Sequence[object] | None = None) -> tuple[Tree] | None:
+    """The stacked results of `f` on each row, in a tuple. `whole` is all else that the user's code can reach."""
+    if not isinstance(current(interpreter), Tracer) and current(interpreter) is not ORDINARY:
+        return None  # such as debug, which should name the user's lines
+    return with_profile(None, lambda: _traced_and_replayed(f, columns, whole))  # it does its own witnessing
+
+
+def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[object] | None) -> tuple[Tree] | None:
+    tracer, run = RowTracer(), disguise.run.get()
+    watch, cuts = (
+        whole and Watch([("f", x) for x in whole if not isinstance(x, np.ndarray)]),
+        len(run.cuts) if run else 0,
+    )
+    try:
+        call: Function = functools.partial(f, *map(tracer.first_row, columns))
+        if watch:
+            if watch.iterators or watch.opaque:
+                return None
+            call, tracer.has_witness = functools.partial(Witness(watch.code()).run, call), True
+        result = tracer.run(call)
+        outputs = tracer.run(tracer.outputs, result)
+        if tracer.refusal or (watch and (watch.changed() or watch.drawn_from())) or (run and len(run.cuts) > cuts):
+            raise Unrepeatable("a row has an effect on the next")
+        return (rebuild(result, _replay(tracer, outputs, len(columns[0]))),)
+    except (Unrepeatable, Exception):  # if the fault is the function's, the loop will meet it too
+        if watch:
+            watch.restore()
+        return None
+    finally:
+        tracer.close()
+
+
+def _replay(tracer: RowTracer, outputs: list[tuple], size: int) -> list[Array]:
+    steps, last_use = [], {var: None for var, _, _ in outputs}
+    for step in reversed(tracer.program.instructions):
+        if step.out in last_use or step.op is guard or step.may_change_shape:
+            steps.append(step)
+            for var in step.reads:
+                last_use.setdefault(var, step)
+    values, rows = dict(tracer.inputs), tracer.rows
+
+    def value_of(x: Array, is_live: bool) -> Array:
+        x = values.get(x, x.value) if isinstance(x, Var) else x
+        return x.detach() if isinstance(x, Tensor) and x.node and not is_live else x
+
+    for step in reversed(steps):
+        live, marks = tracer.live.get(step, ()), [isinstance(x, Var) and x in rows for x in step.args]
+        call = Call(step.op, [value_of(x, i in live) for i, x in enumerate(step.args)], step.kwargs)
+        if step.op is guard:
+            if not np.all(call.args[0] == call.args[1]):
+                raise Unrepeatable("the rows take different branches")
+        elif step.op is pick:
+            values[step.out] = call.args[0][step.kwargs["index"]]
+        else:
+            values[step.out] = (
+                on_rows(call, marks, size, step.out.value) if any(marks) else call.op(*call.args, **call.kwargs)
+            )
+        if any(marks):
+            rows.add(step.out)
+        for var in step.reads:
+            if last_use[var] is step:
+                values.pop(var, None)
+
+    def stacked(var: Var, is_tensor: bool, is_live: bool) -> Array:
+        y = value_of(var, is_live)
+        is_fresh = (
+            var in rows and var not in tracer.inputs and type(y) is np.ndarray and y.flags.writeable and y.base is None
+        )
+        y = (
+            y
+            if is_fresh and [each for each, _, _ in outputs].count(var) == 1
+            else (y if var in rows else with_rows(y, size)).copy()
+        )
+        return as_tensor(y) if is_tensor else y.numpy() if isinstance(y, Tensor) else y
+
+    return [var and stacked(var, *form) for var, *form in outputs]
+
+
+def on_rows(call: Call, marks: Marks, size: int, like: Array) -> Array:
+    """An op's result for each row, given one row's."""
+    op, args, kwargs = call
+    if lifted := batched(call, marks, size):
+        result = lifted.op(*lifted.args, **lifted.kwargs)
+    elif op.inline:
+        result = _with_batched_rules(op, marks)(*args, **kwargs)
+    else:
+        results = [
+            op(*[x[row] if mark else x for x, mark in zip(args, marks, strict=True)], **kwargs) for row in range(size)
+        ]
+        result = [*map(np.stack, zip(*results, strict=True))] if isinstance(like, tuple | list) else np.stack(results)
+    for ours, one in zip(leaves(result), leaves(like), strict=True):
+        if ours.shape != (size, *np.shape(one)) or ours.dtype != np.result_type(one):
+            raise Unrepeatable("the rows differ in shape")
+    return result
+
+
+def over_rows(f: Function, args: Sequence[Array], marks: Marks) -> Tree:
+    """Map our own code, which has no effects to look out for, over the marked arguments."""
+    places = [i for i, mark in enumerate(marks) if mark]
+
+    def on_row(*row: Array) -> Tree:
+        chosen = dict(zip(places, row, strict=True))
+        return f(*[chosen[i] if i in chosen else as_tensor(x) for i, x in enumerate(args)])
+
+    if not (found := all_at_once(on_row, [args[i] for i in places])):
+        raise Unrepeatable("a rule can't be batched")
+    return found[0]
+
+
+def _with_batched_rules(op: Primitive, marks: Marks) -> Primitive:
+    """For an op that is made of others, but has rules of its own: map the function, and map each rule."""
+
+    def rule(position: int) -> Function:
+        def pull(g: Array, out: Array, *args: Array, **kwargs: object) -> Array:
+            def one(g: Array, out: Array, *args: Array) -> Array:
+                return unbroadcast(
+                    dict(op.pull(g, out, args, kwargs, [position]))[position],
+                    args[position],
+                    Node(op, [], {}, None, {}),
+                )
+
+            rows = over_rows(one, [g, out, *args], [True, True, *marks])
+            return rows if isinstance(g, Tensor) else rows.numpy() if isinstance(rows, Tensor) else rows
+
+        return pull
+
+    def forward(*args: Array, **kwargs: object) -> Array:
+        rows = over_rows(functools.partial(op.forward, **kwargs), args, marks)
+        return rows.numpy() if isinstance(rows, Tensor) and not any(isinstance(x, Tensor) for x in args) else rows
+
+    return Primitive(
+        forward, *[rule(i) if each else None for i, each in enumerate(op.rules)], name=op.name, inline=True
+    )
