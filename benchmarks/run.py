@@ -19,6 +19,7 @@ PAGE = HERE.parent / "docs" / "performance.md"
 SAVED = HERE.parent / "out" / "benchmarks.json"
 SUITES = {
     "steps": ["eager", "pytorch", "jit", "numba", "jax", "hips", "mygrad", "by hand", "matmuls"],
+    "science": ["eager", "pytorch", "hips", "jit", "numba", "jax"],
     "gradients": ["eager", "backward", "pytorch", "hips", "jit", "numba", "jax"],
     "epochs": ["eager", "scikit-learn", "pytorch"],
     "memory": ["eager", "pytorch"],

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from autograd.engine import frames
-from autograd.engine.disguise import is_adapted, refusal
+from autograd.engine.disguise import is_adapted, is_python_number, refusal
 from autograd.engine.dispatch import FUNCTIONS, F, Function, UnsupportedOption, describe, find, refused_option
 from autograd.graph import Array, Options
 
@@ -29,7 +29,14 @@ def _unary(ufunc: np.ufunc) -> Callable[[ArrayLike], Tensor]:
 
 
 def _comparison(ufunc: np.ufunc) -> Comparison:
-    return lambda self, other: NotImplemented if isinstance(other, str) else FUNCTIONS[ufunc](self, other)
+    def compare(self: Array, other: object) -> Array:
+        if isinstance(other, str):
+            return NotImplemented
+        result = FUNCTIONS[ufunc](self, other)
+        # Python's True + True is 2, where NumPy's is True.
+        return bool(result) if not self.shape and is_python_number(other) and is_python_number(self) else result
+
+    return compare
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:

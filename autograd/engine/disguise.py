@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
+import numpy as np
+
 from autograd.engine import frames
 from autograd.engine.modes import run_with
 from autograd.graph import Array, Node
@@ -25,6 +27,7 @@ class Run:
         self.outer = run.get()
         self.is_adapted: bool = is_adapted or bool(self.outer and self.outer.is_adapted)
         self.has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
+        self.at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
         self.unread = ""  # the last function whose source `adapt` could not read
         # Tensors made after this time stand for plain values.
         self.since: float = self.outer.since if self.outer else float("inf")
@@ -61,6 +64,28 @@ run: ContextVar[Run | None] = ContextVar("run", default=None)
 def is_disguised(tensor: Array) -> bool:
     """Whether the user's code, run on plain values, would have an ndarray or a number here."""
     return tensor._stands_in or ((now := run.get()) is not None and tensor._storage.born > now.since)
+
+
+_KEEPS_PYTHON = np.add, np.subtract, np.multiply, np.divide, np.negative
+
+
+def is_python_number(x: Array) -> bool:
+    """Whether the user's code, run on plain values, would have one of Python's own numbers here, and not NumPy's."""
+    if type(x) in (bool, int, float, complex):
+        return True
+    stack = [x.node] if getattr(x, "node", None) and not x.shape else []
+    while stack:
+        node = stack[-1]
+        if "is python" not in node.notes:
+            others = [arg for i, arg in enumerate(node.args) if i not in node.parents]
+            may_be = node.op.like in _KEEPS_PYTHON and all(type(arg) in (bool, int, float, complex) for arg in others)
+            if may_be and (unknown := [each for each in node.parents.values() if "is python" not in each.notes]):
+                stack += unknown
+                continue
+            node.notes["is python"] = may_be and all(each.notes["is python"] for each in node.parents.values())
+        if stack.pop() is x.node:
+            return x.node.notes["is python"]
+    return False
 
 
 def is_adapted() -> bool:

@@ -43,8 +43,9 @@ def _about_adapt() -> str:
     if now.unread:
         return f" adapt could not read {now.unread}: its source must be in a file or a notebook cell, and not edited since."
     return (
-        " adapt can't help here: either compiled code asks for it, or the array is a global or has another name or a "
-        "view, which would miss the write. Write to a .copy(), or make it with np.zeros inside the function."
+        " adapt can't help here: either compiled code asks for it, or Python called this function unseen, as it does "
+        "__iter__ (decorate it with adapt too), or the array that is written to is a global or has another name or a view "
+        "(write to a .copy())."
     )
 
 

@@ -14,7 +14,7 @@ from autograd import tensor as core
 from autograd.engine import errors, frames, lifetimes
 from autograd.engine.arraylike import ArrayLike
 from autograd.engine.conversions import Conversions
-from autograd.engine.disguise import is_disguised, refusal
+from autograd.engine.disguise import is_disguised, is_python_number, refusal
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array, Node
 
@@ -64,6 +64,8 @@ class Members(ArrayLike, Conversions):
     __class__ = property(_apparent_class)  # type: ignore[assignment]
 
     def _plain_type(self: Array) -> type:
+        if is_python_number(self):
+            return complex if self.dtype.kind == "c" else float
         return self.dtype.type if FUNCTIONS["is scalar"](self) else np.ndarray
 
     @property

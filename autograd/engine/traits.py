@@ -55,7 +55,7 @@ class Described:
         self.vanishes = traits.get("vanishes", False)  # where its output is 0, so are all its slopes
         self.may_leave_out = self.selects or self.overflows or self.vanishes
         # For vmap: the option that names the only axes that it mixes, or how many last axes of each argument it mixes.
-        self.along, self.core = traits.get("along"), traits.get("core")
+        self.along, self.core = traits.get("along", ""), traits.get("core")
         self.is_plain = True  # false for a user's op, whose rules may count on the shapes that it was called with
         self.joint = traits.get("joint", False)  # one rule returns the gradients of all the arguments
         self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside

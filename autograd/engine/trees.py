@@ -8,10 +8,12 @@ from typing import Any
 Tree = Any  # a leaf, or a nest of trees
 
 
-@functools.lru_cache(maxsize=1024)
-def is_nest(kind: type) -> bool:
+def _is_nest(kind: type) -> bool:
     is_ours = kind.__module__.startswith("autograd.") or hasattr(kind, "named_members")  # a layer has an identity
     return issubclass(kind, dict | list | tuple) or (hasattr(kind, "__dataclass_fields__") and not is_ours)
+
+
+is_nest: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_nest)
 
 
 def attributes(record: Tree) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def children(nest: Tree) -> dict:
             return name not in nest.__dataclass_fields__ or "int" in str(nest.__dataclass_fields__[name].type)
         if isinstance(x, list | tuple):
             return bool(x) and all(is_setting(name, item) for item in x)
-        return not (is_nest(type(x)) or hasattr(x, "shape") or isinstance(x, float | complex))  # type: ignore[arg-type]
+        return not (is_nest(type(x)) or hasattr(x, "shape") or isinstance(x, float | complex))
 
     return {name: x for name, x in attributes(nest).items() if not is_setting(name, x)}
 
@@ -45,7 +47,7 @@ def with_attributes(record: Tree, values: dict) -> Tree:
 
 def tree_map(function: Callable[..., object], tree: Tree) -> Tree:
     """The same nesting, with `function` applied to each leaf."""
-    if not is_nest(type(tree)):  # type: ignore[arg-type]
+    if not is_nest(type(tree)):
         return function(tree)
     if isinstance(tree, (list, tuple)):
         return getattr(tree, "_make", type(tree))([tree_map(function, item) for item in tree])
@@ -54,7 +56,7 @@ def tree_map(function: Callable[..., object], tree: Tree) -> Tree:
 
 
 def leaves(tree: Tree) -> list:
-    if not is_nest(type(tree)):  # type: ignore[arg-type]
+    if not is_nest(type(tree)):
         return [tree]
     found: list = []
     for item in tree if isinstance(tree, (list, tuple)) else children(tree).values():
@@ -64,7 +66,7 @@ def leaves(tree: Tree) -> list:
 
 def settings(tree: Tree) -> list:
     """What the dataclasses in a tree hold besides leaves."""
-    if not is_nest(type(tree)):  # type: ignore[arg-type]
+    if not is_nest(type(tree)):
         return []
     inner = children(tree)
     own = (
@@ -78,4 +80,4 @@ def settings(tree: Tree) -> list:
 def rebuild(tree: Tree, new_leaves: Iterable) -> Tree:
     """`tree`'s nesting around other leaves."""
     supply = iter(new_leaves)
-    return tree_map(lambda _: next(supply), tree) if is_nest(type(tree)) else next(supply)  # type: ignore[arg-type]
+    return tree_map(lambda _: next(supply), tree) if is_nest(type(tree)) else next(supply)

@@ -31,6 +31,9 @@ ON_DEMAND.update(
     {
         "numpy": [f"{__name__}.{family}" for family in ("eigenproblems", "grids", "tallies")],
         "numpy.fft": [f"{__name__}.fourier"],
-        **{f"scipy.{part}": [f"{__name__}.scipy.{part}"] for part in ("special", "fft", "linalg", "sparse", "stats")},
+        **{
+            f"scipy.{part}": [f"{__name__}.scipy.{part}"]
+            for part in ("special", "fft", "integrate", "linalg", "sparse", "stats")
+        },
     }
 )

@@ -31,12 +31,8 @@ Rule = Callable[[Call, Marks, int], Call | None]
 def batched(call: Call, marks: Marks, size: int) -> Call | None:
     """One call that does `size` rows' worth, or None if there is no such call."""
     op = call.op
-    rule = (
-        _RULES.get(op)
-        or _RULES.get(op.like)
-        or (op.along and _along_axes)
-        or ((op.elementwise or op.core) and _broadcasting)
-    )
+    general = _along_axes if op.along else _broadcasting if op.elementwise or op.core else None
+    rule = _RULES.get(op) or _RULES.get(op.like) or general
     return rule(call, marks, size) if rule else None
 
 

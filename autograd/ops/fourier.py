@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from autograd.engine.conjugates import conj
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.graph import Array
-from autograd.ops.arguments import Axis, Sizes, axes_of, refuse
+from autograd.ops.arguments import Axis, Sizes, axes_of, integers, refuse
 from autograd.ops.indexing import scatter
 from autograd.ops.shapes import part
 from autograd.tensor import Primitive
@@ -70,7 +70,8 @@ def _along_several(last: Function, others: Function, default_axes: Axis) -> Call
 
     def transform(a: Array, s: Sizes = None, axes: Axis = default_axes, norm: Norm = None, out: None = None) -> Array:
         refuse(out=out)
-        axes = range(-a.ndim if s is None else -len(s), 0) if axes is None else axes
+        s = s if s is None or np.iterable(s) else (s,)
+        axes = range(-a.ndim if s is None else -len(s), 0) if axes is None else integers(axes)
         if s is not None and len(s) != len(axes):
             raise ValueError(f"s={s} needs one size for each of the axes {tuple(axes)}.")
         sizes = (

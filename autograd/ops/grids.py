@@ -94,6 +94,11 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     after = np.minimum(before + 1, len(xp) - 1)
     start, width = np.take(xp, before), np.take(xp, after) - np.take(xp, before)
     low, high = np.take(fp, before), np.take(fp, after)
-    inside = np.where(width == 0, high, (high - low) / np.where(width == 0, 1, width) * (x - start) + low)
+    line = (high - low) / np.where(width == 0, 1, width) * (x - start) + low
+    inside = np.where(
+        np.isfinite(line) & (width != 0),
+        line,
+        np.where(x == start + width, high, np.where((x == start) | (low == high), low, line)),
+    )
     left, right = fp[0] if left is None else left, fp[-1] if right is None else right
     return np.where(x < xp[0], left, np.where(x > xp[-1], right, inside))[()]

@@ -7,8 +7,9 @@ import numpy as np
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array
 from autograd.ops import choices, complexes, constants, elementwise, reductions, scans, special  # noqa: F401  (their ufuncs)
-from autograd.ops.arguments import Axis, DType, as_array, as_dtype
+from autograd.ops.arguments import Axis, DType, as_array, as_dtype, refuse
 from autograd.ops.shapes import shaped
+from autograd.tensor import Primitive
 
 
 def _outer(ufunc: np.ufunc) -> Callable[..., Array]:
@@ -27,6 +28,40 @@ def _along_the_first_axis(function: Callable[..., Array]) -> Callable[..., Array
 
     return method
 
+
+def _running(ufunc: np.ufunc) -> Callable[..., Array]:
+    """A running maximum or minimum takes each element from the last place where a record was set."""
+    records = Primitive(ufunc.accumulate, name="records", along="axis")
+    latest = Primitive(np.maximum.accumulate, name="latest", along="axis")
+
+    def accumulate(array: Array, axis: int = 0) -> Array:
+        best, axis = records(array, axis=axis), axis % array.ndim
+        places = np.arange(array.shape[axis]).reshape(-1, *[1] * (array.ndim - 1 - axis))
+        return np.take_along_axis(
+            array, latest(np.where((array == best) | (array != array), places, 0), axis=axis), axis
+        )
+
+    return accumulate
+
+
+def _skipping_nan(extreme: Callable[..., Array], worst: float) -> Callable[..., Array]:
+    def reduce(
+        a: Array, axis: Axis = None, out: None = None, keepdims: bool = False, initial: None = None, where: None = None
+    ) -> Array:
+        refuse(initial=initial, where=where)
+        if a.dtype.kind not in "fc":
+            return extreme(a, axis, out, keepdims)
+        result = extreme(np.where(np.isnan(a), worst, a), axis, out, keepdims)
+        return np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)[()]
+
+    return reduce
+
+
+FUNCTIONS[np.nanmax], FUNCTIONS[np.nanmin] = (
+    _skipping_nan(reductions.max_, -np.inf),
+    _skipping_nan(reductions.min_, np.inf),
+)
+FUNCTIONS.update({ufunc.accumulate: _running(ufunc) for ufunc in (np.maximum, np.minimum)})
 
 _BINARY = [f for f in FUNCTIONS if isinstance(f, np.ufunc) and f.nin == 2 and f.nout == 1 and f.signature is None]
 FUNCTIONS.update({ufunc.outer: _outer(ufunc) for ufunc in _BINARY})

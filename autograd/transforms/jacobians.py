@@ -90,8 +90,10 @@ class Batched:
                 return
 
         def one_row(*parts: Array) -> list[Array]:
-            operands = [as_tensor(out), [*map(as_tensor, args)]]
-            pulled = op.pull(Bundle(parts) if isinstance(g, tuple) else parts[0], *operands, node.kwargs, group)
+            tensors = [*map(as_tensor, args)]
+            pulled = op.pull(
+                Bundle(parts) if isinstance(g, tuple) else parts[0], as_tensor(out), tensors, node.kwargs, group
+            )
             return [whole(unbroadcast(part, args[i], node)) for i, part in pulled]
 
         parts = list(g) if isinstance(g, tuple) else [g]
@@ -187,7 +189,7 @@ def blocks(tape: Tape) -> list[Array]:
         return [
             block.T for column in zip(*[_rows(turned, k) for k in range(len(inputs))], strict=True) for block in column
         ]
-    found = []
+    found: list[Array] = []
     for k, y in enumerate(tape.outputs):
         found += map(_complex_block, _rows(tape, k), _rows(tape, k, 1j)) if y.dtype.kind == "c" else _rows(tape, k)
     return found

@@ -13,6 +13,7 @@ from autograd.backward import Gradients, Parts, Step, on_retained_arrays
 from autograd.engine import disguise
 from autograd.engine.cache import values_of
 from autograd.engine.conjugates import conj
+from autograd.engine.disguise import is_python_number
 from autograd.engine.dispatch import FUNCTIONS, Function
 from autograd.engine.frames import Source
 from autograd.engine.inputs import as_tensor
@@ -48,7 +49,7 @@ def _new_input(x: Array) -> Tensor:
         if tensor.node and recording.get():
             parents[0] = tensor.node
     node = Node(_INPUT, [value], {}, value, parents)
-    node.notes["is input"] = True
+    node.notes["is input"], node.notes["is python"] = True, not value.ndim and is_python_number(x)
     result = wrap(value, node)
     return FUNCTIONS["pandas input"](result, x) if hasattr(x, "iloc") else result
 
@@ -93,6 +94,8 @@ class Tape:
         self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(self.graph)
         self.between = self._made_from_inputs(self.graph) if self.is_open or since is not None else None
+        if run.at_end and not self.is_open:
+            run.at_end(lambda node: node.time > self.since)
         if run.cuts:
             self._check_cuts((lambda x: f(x)[0]) if has_aux else f, run.cuts)
 

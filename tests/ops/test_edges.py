@@ -329,7 +329,7 @@ def test_values_of_options_get_gradients():
         (lambda t: qr(t, "raw"), "np.linalg.qr with mode='raw'"),
         (lambda t: np.sum(t, 0, None, np.zeros(2)), "np.sum with out="),
         (lambda t: np.lib.stride_tricks.sliding_window_view(t, 1, 0, writeable=True), "writeable=True"),
-        (np.maximum.accumulate, "np.maximum.accumulate"),
+        (np.hypot.accumulate, "np.hypot.accumulate"),
         (np.linalg.tensorinv, "np.linalg.tensorinv"),
     ],
 )

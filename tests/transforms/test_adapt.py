@@ -11,6 +11,7 @@ import threading
 import traceback
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import leaf
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,7 +63,7 @@ def filled_by_a_helper(x):
 
 @case
 def added_to_plain_arrays(x):
-    a, b, state, rows = A[0] + 1, np.arange(6.0).reshape(2, 3), {"v": np.array([1.0, 2, 3])}, [A[1].copy()]
+    a, b, state, rows = A[0] + 1, np.arange(6.0).reshape(2, 3), {"v": X + 1}, [A[1] + 0]
     a += x
     b[1, 1:] *= x[0]
     b[0, 0], b[0, 1] = x[1], x[2]
@@ -228,13 +229,13 @@ def test_it_works_with_everything(f):
 
 
 def through_an_alias(x):
-    a = b = A[0].copy()
+    a = b = A[0] + 1
     a += x
     return b.sum()
 
 
 def behind_a_view(x):
-    a = A.copy()
+    a = A + 1
     row = a[0]
     a[0] = x
     return row.sum()
@@ -292,16 +293,76 @@ def test_math_raises_where_it_would():
     assert_allclose(grad(adapt(errors_of_math))(X), finite_differences(errors_of_math, X))
 
 
-def test_a_division_that_python_would_refuse_is_not_passed_over():
-    def f(x):
-        try:
-            return 1 / float(x)
-        except ZeroDivisionError:
-            return 0.0
+def divided(x):
+    try:
+        return math.sin(x) / float(x)
+    except Exception:
+        return 1 + 0 * x
 
-    assert grad(adapt(f))(2.0) == -0.25
-    with pytest.raises(TypeError, match="division by zero"):
-        grad(adapt(f))(0.0)
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "f",
+    [
+        divided,
+        lambda x: x + ((x > -1) + (math.cos(x) > 0)) - ((x < 1) - (x > 1)),
+        lambda x: ((x - 3) ** 0.5).imag,
+        lambda x: x + (type(float(x)) is float),
+    ],
+)
+def test_pythons_numbers_stay_pythons(f):
+    assert_allclose(value_and_grad(adapt(f))(0.0)[0], f(0.0))
+
+
+@pytest.mark.parametrize("method", ["RK45", "RK23", "DOP853"])
+def test_a_solver_at_rest_still_takes_steps_that_suit_the_gradient(method):
+    def end(f, y0, time):
+        return integrate.solve_ivp(f, (0, time), y0, method, rtol=1e-6, atol=1e-9).y[0, -1]
+
+    assert_allclose(grad(adapt(lambda k: end(lambda t, y: 2 - k * y, [2.0], 20)))(1.0), -2, rtol=1e-3)
+    assert_allclose(grad(adapt(lambda u: end(lambda t, y: u - y, [0.0], 20)))(0.0), 1, rtol=1e-3)
+    swing = adapt(lambda y0: end(lambda t, y: [y[1], -np.sin(y[0])], y0, 10))
+    assert_allclose(grad(swing)(np.zeros(2)), [math.cos(10), math.sin(10)], rtol=1e-2)
+
+
+def test_an_objects_work_array_serves_one_gradient_after_another():
+    class Model:
+        def __init__(self):
+            self.work, self.made = np.ones(3), None
+
+        def loss(self, x):
+            self.made = np.ones(3) if self.made is None else self.made
+            self.work[:2] = self.made[1:] = x[:2]
+            return np.sum(np.sin(self.work) + self.made)
+
+    model, expected = Model(), [*np.cos(X[:2]) + 1, 0]
+    for _ in range(3):
+        assert_allclose(grad(adapt(model.loss))(X), expected, strict=True)
+        assert type(model.work) is np.ndarray
+    for _ in range(3):
+        adapt(model.loss)(x := leaf(X)).backward()
+        assert_allclose(x.grad, expected)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: stats.norm.logpdf(X, x[0] * pd.Series(X)).sum(),
+        lambda x: stats.multivariate_normal.logpdf([0, 0], [x[0], 1], np.eye(2)),
+        lambda x: (
+            stats.multivariate_normal(np.zeros(2), x[0]).cov.sum() * stats.multivariate_normal(np.zeros(2)).entropy()
+        ),
+        lambda x: stats.gamma.pdf([-1, 0, 1], 2, scale=x[0]).sum() + stats.truncnorm.cdf(-1, 0.4, 1.3, x[0]),
+        lambda x: special.logsumexp(X, b=x - X[0]),
+        lambda x: stats.norm.cdf([-np.inf, 0, 1, np.inf], x[0], x[1]) @ [1, 2, 3, 4],
+        lambda x: np.vectorize(lambda t: x[0] * t)(X).sum() + np.piecewise(X, [X > 0.5], [lambda t: x[1] * t]).sum(),
+        lambda x: np.mean(collections.deque(x)) + linalg.norm([x[0], x[1]]) + max(x, key=math.cos),
+        lambda x: (fill(state := np.array([1.0, 0, 0]), x), fill(other := X.copy(), x), state @ other)[2],
+    ],
+)
+def test_everyday_forms(f):
+    value, gradient = value_and_grad(adapt(f))(X)
+    assert_allclose([value, *gradient], [f(X), *finite_differences(f, X)], rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize("f", [rotation, filled, added_to_plain_arrays, numbers, more_of_numpy, with_scipy, np.vander])

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from autograd.engine.bundles import several
 from autograd.engine.conjugates import adjoint, conj
-from autograd.engine.dispatch import FUNCTIONS, UnsupportedOption, implements
+from autograd.engine.dispatch import FUNCTIONS, Function, UnsupportedOption, implements
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, as_float, refuse
 from autograd.ops.decompositions import arbitrary, conjugated, eigh_gradient, repeats
@@ -136,14 +136,31 @@ def norm(a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, ch
     return np.linalg.norm(a, ord, axis, keepdims)
 
 
-@implements(linalg.toeplitz)
-def toeplitz(c: Array, r: Array = None) -> Array:
-    c, r = as_array(c), conj(as_array(c)) if r is None else as_array(r)
-    if c.ndim != 1 or r.ndim != 1:
-        raise UnsupportedOption("anything but vectors")
-    return np.concatenate([c, r])[linalg.toeplitz(np.arange(len(c)), len(c) + np.arange(len(r)))]
+def _by_places(arrange: Function) -> Function:
+    """For a function that only arranges the elements of some vectors: let it arrange their numbers."""
+
+    def matrix(c: Array, r: Array = None) -> Array:
+        vectors = [
+            as_array(x)
+            for x in (c, conj(as_array(c)) if r is None and arrange is linalg.toeplitz else r)
+            if x is not None
+        ]
+        if any(x.ndim != 1 for x in vectors):
+            raise UnsupportedOption("anything but vectors")
+        places = arrange(*np.split(np.arange(1, sum(map(len, vectors)) + 1), [len(c)])[: len(vectors)])
+        return np.concatenate([np.zeros(1, vectors[0].dtype), *vectors])[places]
+
+    return matrix
 
 
+@implements(linalg.lstsq)
+def lstsq(a: Array, b: Array, cond: float | None = None, check_finite: bool = True) -> tuple:
+    x, residuals, rank, s = np.linalg.lstsq(_matrix(a, check_finite), b, np.finfo(float).eps if cond is None else cond)
+    return x, residuals[0] if x.ndim == 1 and residuals.size else residuals, rank, s
+
+
+FUNCTIONS.update({arrange: _by_places(arrange) for arrange in (linalg.toeplitz, linalg.hankel, linalg.circulant)})
+FUNCTIONS[linalg.eigvals] = lambda a, check_finite=True: np.linalg.eigvals(_matrix(a, check_finite)) + 0j
 FUNCTIONS[linalg.eigvalsh] = lambda a, **options: eigh(a, eigvals_only=True, **options)
 FUNCTIONS[linalg.inv] = lambda a, overwrite_a=False, check_finite=True: np.linalg.inv(_matrix(a, check_finite))
 FUNCTIONS[linalg.det] = lambda a, overwrite_a=False, check_finite=True: np.linalg.det(_matrix(a, check_finite))

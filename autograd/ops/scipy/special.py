@@ -44,6 +44,12 @@ def _boxcox_power(g: Array, log: Array, power: Array) -> Array:
     return g * log * log * _exprel_slope(power * log, special.exprel(power * log))
 
 
+def _hazard(x: Array, log_cdf: Array) -> Array:
+    """The normal density over the distribution function. Each form would overflow or cancel on the other's side."""
+    left = math.sqrt(2 / math.pi) / special.erfcx(np.where(x < 0, -x, 0) / math.sqrt(2))
+    return np.where(x < 0, left, np.exp(-x * x / 2 - LOG_ROOT_TAU - log_cdf))
+
+
 def _gamma_density(a: Array, x: Array) -> Array:
     return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
 
@@ -86,7 +92,7 @@ ufunc(special.erfcx, lambda g, out, x: g * (2 * x * out - ERF_SLOPE))
 ufunc(special.erfinv, lambda g, out, x: g / ERF_SLOPE * np.exp(out * out))
 ufunc(special.erfcinv, lambda g, out, x: -g / ERF_SLOPE * np.exp(out * out))
 ufunc(special.ndtr, lambda g, out, x: g * np.exp(-x * x / 2 - LOG_ROOT_TAU))
-ufunc(special.log_ndtr, lambda g, out, x: g * math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)))
+ufunc(special.log_ndtr, lambda g, out, x: g * _hazard(x, out))
 ufunc(special.ndtri, lambda g, out, x: g * np.exp(out * out / 2 + LOG_ROOT_TAU))
 
 ufunc(special.gamma, lambda g, out, x: g * out * psi(x))
@@ -124,11 +130,12 @@ ufunc(
 @implements(special.logsumexp)
 def logsumexp(a: Array, axis: Axis = None, b: Array = None, keepdims: bool = False, return_sign: bool = False) -> Array:
     """It is no ufunc, so only `adapt` comes here."""
-    a = as_float(a) if b is None else np.where(as_array(b) == 0, -np.inf, as_float(a))
     if b is None and not return_sign:
-        return log_of_summed_exp(a, axis, keepdims)
-    top = largest_finite(a, axis=axis)
-    total = np.sum(np.exp(a - top) * (1 if b is None else as_array(b)), axis, keepdims=keepdims)
+        return log_of_summed_exp(as_float(a), axis, keepdims)
+    a, b = as_float(a), 1 if b is None else as_array(b)
+    top = largest_finite(np.where(b == 0, -np.inf, a), axis=axis)
+    terms = np.exp(np.where((b == 0) & ~(a - top < 700), -np.inf, a - top))  # a weight of 0 still has a gradient
+    total = np.sum(terms * b, axis, keepdims=keepdims)
     size = np.log(np.abs(total) if return_sign else total) + top.reshape(total.shape)
     return (size, np.sign(total)) if return_sign else size
 
@@ -142,4 +149,4 @@ ufunc(special.j1, lambda g, out, x: g * (special.j0(x) - special.jv(2, x)) / 2)
 ufunc(special.i0, lambda g, out, x: g * special.i1(x))
 ufunc(special.i1, lambda g, out, x: g * (special.i0(x) + special.iv(2, x)) / 2)
 ufunc(special.i0e, lambda g, out, x: g * (special.i1e(x) - np.sign(x) * out))
-ufunc(special.i1e, lambda g, out, x: g * (special.i0e(x) - (np.sign(x) + 1 / x) * out))
+ufunc(special.i1e, lambda g, out, x: g * (special.i0e(x) - np.sign(x) * out - np.where(x == 0, 0.5, out / x)))

@@ -4,8 +4,8 @@ NumPy hands most calls over to a Tensor, but not `np.array([t, u])`, `array[i] =
 that is reached is compiled again from its source, with every call, operator and write going through a hook.
 
     rewriting      the new code                      calls          what each call turns into
-    hooks          operators and attributes          substitutes    our np.array, np.zeros, float and math
-    writes         writes into plain arrays
+    hooks          operators and attributes          substitutes    our np.array, np.zeros and their like
+    buffers        arrays that can be written to     scalars        our float and math
 """
 
 from collections.abc import Callable
@@ -23,6 +23,6 @@ def adapt(f: Callable[P, R]) -> Callable[P, R]:
     >>> grad(adapt(scipy.stats.norm.logpdf))(2.0)
     array(-2.)
     """
-    from autograd.transforms.adapt.calls import Adapted  # here, to keep importing quick
+    from autograd.transforms.adapt import calls, hooks  # noqa: F401  (here, to keep importing quick)
 
-    return Adapted(f)
+    return calls.Adapted(f)

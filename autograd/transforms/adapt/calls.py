@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import sys
+from collections import deque
 from collections.abc import Hashable
 from types import (
     BuiltinFunctionType,
@@ -26,42 +28,58 @@ from autograd.engine.dispatch import FUNCTIONS, Function, describe, find
 from autograd.engine.trees import Tree, leaves, tree_map
 from autograd.engine.views import is_scalar
 from autograd.engine.wrappers import Wrapper
-from autograd.graph import Array
+from autograd.graph import Array, Node
 from autograd.ops.arguments import as_array, holds_tensor
 from autograd.ops.constants import needs_gradient
 from autograd.ops.elementwise import missing_rule
 from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter
+from autograd.transforms.adapt import scalars  # noqa: F401  (it fills the table)
+from autograd.transforms.adapt.buffers import is_idle, settle
 from autograd.transforms.adapt.rewriting import rewritten
-from autograd.transforms.adapt.substitutes import SUBSTITUTES, is_idle
+from autograd.transforms.adapt.substitutes import SUBSTITUTES, fillable
 
 __relays__ = True  # what is called from here, the user called
 NUMPY_FUNCTIONS = np.ufunc, type(np.sum)
 # Their first argument is a list of arrays, and not one array.
 JOINING = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.linalg.multi_dot, np.block}
 HARMLESS = MethodDescriptorType, WrapperDescriptorType, MethodWrapperType, operator.itemgetter, operator.attrgetter
-TAKING_A_FUNCTION = map, filter, functools.reduce
+PLAIN = frozenset({Tensor, np.ndarray, float, int})
+TAKING_A_FUNCTION = map, filter, functools.reduce, itertools.starmap
 
-_known: dict[int, tuple[object, Function]] = {id(f): (f, ours) for f, ours in SUBSTITUTES.items()}  # each kept alive
+_known: dict[int, tuple[object, Function]] = {}  # by id: a function, kept alive, and what to call in its place
+
+
+def substitute(table: dict) -> None:
+    _known.update({id(f): (f, ours) for f, ours in table.items()})
 
 
 class Adapted(Wrapper):
     def __call__(self, *args: object, **kwargs: object) -> Tree:
-        run = disguise.Run(-1, has_plain_inputs=True, is_adapted=True)
+        outermost = run = disguise.Run(-1, has_plain_inputs=True, is_adapted=True)
+        while outermost.outer:
+            outermost = outermost.outer
+        outermost.at_end = settle
+        settle(_has_been_swept)
         result = run.call(lambda: callee(self.__wrapped__)(*args, **kwargs))
         if run.has_buffers and not any(isinstance(x, Tensor) and not x._stands_in for x in leaves((args, kwargs))):
-            return _without_constant_tensors(result)
+            result = _without_constant_tensors(result)
+        if outermost is run:
+            settle(_has_been_swept)
         return result
+
+
+def _has_been_swept(node: Node) -> bool:
+    return not node.notes.get("retained", True)
 
 
 def _without_constant_tensors(x: Tree) -> Tree:
     """Plain arrays went in, so plain arrays come out."""
-    if isinstance(x, dict):
+    if isinstance(x, Tensor):
+        return x if x.requires_grad else x.numpy()[()] if is_scalar(x) else x.numpy()
+    if isinstance(x, dict):  # in place, to keep a subclass such as SciPy's results
         x.update({key: _without_constant_tensors(value) for key, value in x.items()})
-    elif isinstance(x, list | tuple) and holds_tensor(x):
-        return getattr(x, "_make", type(x))([*map(_without_constant_tensors, x)])
-    elif isinstance(x, Tensor) and not x.requires_grad:
-        return x.numpy()[()] if is_scalar(x) else x.numpy()
-    return x
+        return x
+    return tree_map(_without_constant_tensors, x) if any(isinstance(leaf, Tensor) for leaf in leaves(x)) else x
 
 
 def callee(f: Array) -> Function:
@@ -128,13 +146,16 @@ def _python_function(f: FunctionType) -> Function:
         return _ours(f)
     if not frames.is_library(package):
         return _rewritten(f)
-    if package in sys.stdlib_module_names and not hasattr(f, "__wrapped__"):
+    if (
+        package in sys.stdlib_module_names
+        and not hasattr(f, "__wrapped__")
+        and f.__name__ not in ("replace", "_replace")
+    ):
         return f
 
     def call(*args: Array, **kwargs: Array) -> Array:
-        if not f.__closure__ and all(
-            map(_is_inert, (*kwargs.values(), *reversed(args)))
-        ):  # so a library's tables and caches stay plain
+        is_inert = not f.__closure__ and all(map(_is_inert, (*kwargs.values(), *reversed(args))))
+        if is_inert:  # so a library's tables and caches stay plain
             return _on_plain_arrays(f, args, kwargs)
         return (_our_version(f, args, kwargs) or _rewritten(f))(*args, **kwargs)
 
@@ -143,9 +164,17 @@ def _python_function(f: FunctionType) -> Function:
 
 def _our_version(f: Function, args: tuple, kwargs: dict) -> Function | None:
     """For a call with Tensors of a function that never hands over to them, but which is in the table."""
-    if (f in FUNCTIONS or find(f)) and (tensors := [x for x in leaves((args, kwargs)) if isinstance(x, Tensor)]):
-        return lambda *args, **kwargs: tensors[0].__array_function__(f, (), args, kwargs)
-    return None
+    if not ((f in FUNCTIONS or find(f)) and (tensors := [x for x in leaves((args, kwargs)) if isinstance(x, Tensor)])):
+        return None
+    if all(map(is_idle, tensors)):
+        return lambda *args, **kwargs: _on_plain_arrays(f, args, kwargs)
+
+    def plain(x: Array) -> Array:  # SciPy takes no notice of pandas' labels
+        return x.to_numpy() if hasattr(type(x), "to_numpy") else joined(x) if type(x) is list else x
+
+    return lambda *args, **kwargs: Tensor.__array_function__(
+        plain(tensors[0]), f, (), tuple(map(plain, args)), {key: plain(x) for key, x in kwargs.items()}
+    )
 
 
 def _rewritten(f: FunctionType) -> Function:
@@ -170,7 +199,8 @@ def _ours(f: FunctionType) -> Function:
 
 def joined(x: object) -> Array:
     """A list that holds Tensors, as one Tensor."""
-    return as_array(x) if type(x) in (list, tuple) and holds_tensor(x) else x
+    items = list(x) if type(x) is deque else x
+    return as_array(items) if isinstance(items, list | tuple) and holds_tensor(items) else x
 
 
 def _with_lists_joined(args: tuple, kwargs: dict, skip: int = 0) -> tuple[tuple, dict]:
@@ -188,13 +218,13 @@ def _numpy_function(f: Array) -> Function:
     def call(*args: Array, **kwargs: Array) -> Array:
         if f in JOINING and args and f is not np.block and type(args[0]) in (list, tuple):
             args = _with_lists_joined(args[0], {})[0], *args[1:]
-        if kwargs or not {list, tuple}.isdisjoint(map(type, args)):
+        if kwargs or not PLAIN.issuperset(map(type, args)):
             args, kwargs = _with_lists_joined(args, kwargs, skip=(f in JOINING) + 2 * (f is np.select))
         if f in FUNCTIONS or find(f) or type(source) is not FunctionType:
             return f(*args, **kwargs)
         # We have no rule, but NumPy's own Python may be made of functions that do.
         is_traced = interpreter.get() is not ORDINARY and holds_tensor(args)
-        is_needed = is_traced or any(map(callable, args)) or needs_gradient((args, kwargs))
+        is_needed = is_traced or any(map(callable, leaves(args))) or needs_gradient((args, kwargs))
         return (_rewritten(source) if is_needed else _compiled(f))(*args, **kwargs)
 
     return call
@@ -205,11 +235,12 @@ def _built_in(f: Array) -> Function:
     if type(owner) is np.ufunc:
         return lambda *args, **kwargs: f(*_with_lists_joined(args, {})[0], **kwargs)
     if type(owner) is np.ndarray or isinstance(owner, np.generic):
-        if f.__name__ not in ("dot", "clip"):
+        if f.__name__ == "copy":
+            return lambda *args, **kwargs: fillable(f(*args, **kwargs))
+        if f.__name__ not in ("dot", "clip", "searchsorted"):
             return f
-        return lambda *args, **kwargs: (
-            callee(getattr(np, f.__name__)) if holds_tensor(args) else getattr(type(owner), f.__name__)
-        )(owner, *args, **kwargs)
+        ours = callee(getattr(np, f.__name__))
+        return lambda *args, **kwargs: ours(owner, *args, **kwargs) if holds_tensor(args) else f(*args, **kwargs)
     return f if _is_pythons(f if f.__module__ else owner if isinstance(owner, type) else type(owner)) else _compiled(f)
 
 
@@ -217,12 +248,8 @@ def _constructor(kind: Array) -> Function:
     if (_is_pythons(kind) and kind.__module__ != "types") or frames.is_ours(kind.__module__.partition(".")[0]):
         return kind
     if FunctionType not in (type(kind.__new__), type(kind.__init__)):
-        return (
-            kind
-            if (kind.__init__ is object.__init__ and kind.__new__ is object.__new__)
-            or issubclass(kind, dict | list | tuple | BaseException)
-            else _compiled(kind)
-        )
+        is_bare = kind.__init__ is object.__init__ and kind.__new__ is object.__new__
+        return kind if is_bare or issubclass(kind, dict | list | tuple | BaseException) else _compiled(kind)
 
     def construct(*args: object, **kwargs: object) -> object:
         # An object may keep a new array in order to fill it later. A sparse matrix or a DataFrame only converts it.
@@ -274,6 +301,8 @@ def _compiled(f: Array) -> Function:
     return call
 
 
-_known[id(as_strided)] = as_strided, _compiled(as_strided)
-for _f in TAKING_A_FUNCTION:
-    _known[id(_f)] = _f, lambda function, *args, _f=_f, **kwargs: _f(function and callee(function), *args, **kwargs)
+def _taking_a_function(f: Function) -> Function:
+    return lambda function, *args, **kwargs: f(function and callee(function), *args, **kwargs)
+
+
+substitute(SUBSTITUTES | {as_strided: _compiled(as_strided)} | {f: _taking_a_function(f) for f in TAKING_A_FUNCTION})

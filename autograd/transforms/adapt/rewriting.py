@@ -47,18 +47,20 @@ def _recompiled(code: CodeType, namespace: dict) -> CodeType | None:
         return [x for x in _within(module) if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
 
     file, flags = code.co_filename, code.co_flags & _FUTURES
-    with contextlib.suppress(SyntaxError, StopIteration):
+    with contextlib.suppress(SyntaxError):
         tree, whole = _parsed("".join(linecache.getlines(file, namespace)), file, flags)
-        statement = next(
+        spanning = [
             x
             for x in tree.body
-            if (x.end_lineno or 0) >= code.co_firstlineno and namesakes(_compiled([x], file, flags))
-        )
+            if min(y.lineno for y in (x, *getattr(x, "decorator_list", ())))
+            <= code.co_firstlineno
+            <= (x.end_lineno or 0)
+        ]
         # The file may have been edited since it was loaded. A notebook compiles each statement by itself.
-        for found in namesakes(whole), namesakes(alone := _compiled([statement], file, flags)):
+        for found in namesakes(whole), namesakes(alone := _compiled(spanning, file, flags)):
             if code in found or ("@pytest_ar" in namespace and len(found) == 1):  # pytest rewrites each assert
-                new = Rewriter(alone).visit(copy.deepcopy(statement))
-                return _with_hooks(namesakes(_compiled([new], file, flags))[found.index(code) if code in found else 0])
+                new = Rewriter(alone).visit(ast.Module(copy.deepcopy(spanning), [])).body
+                return _with_hooks(namesakes(_compiled(new, file, flags))[found.index(code) if code in found else 0])
     return None
 
 
@@ -156,26 +158,22 @@ class Rewriter(ast.NodeTransformer):
         is_negation = isinstance(node.op, ast.USub) and not isinstance(node.operand, ast.Constant)
         return _hook("negative", node, node.operand) if is_negation else node
 
-    def visit_Try(self, node: ast.Try) -> ast.AST:
-        caught = {getattr(x, "id", "") for each in node.handlers if each.type for x in ast.walk(each.type)}
-        self.generic_visit(node)
-        if caught & {"ZeroDivisionError", "ArithmeticError"}:
-            node.body = [ast.copy_location(ast.With([ast.withitem(_hook("dividing", node))], node.body), node)]
-        return node
-
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         name = OPERATORS.get(type(node.op))
         if not (name and (_is_public(node.target) or not isinstance(node.target, ast.Attribute))):
             return self.generic_visit(node)
-        return self._write(
-            node,
-            node.target,
-            lambda *place: _hook("update", node, _hook("Place", node, *place), name, self.visit(node.value)),
-        )
+
+        def call(root: ast.List, is_variable: bool, *steps: ast.expr) -> ast.Call:
+            variable = root.elts if is_variable and steps else []
+            return _hook(
+                "update", node, _hook("Place", node, root, is_variable, *steps), name, self.visit(node.value), *variable
+            )
+
+        return self._write(node, node.target, call)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         target = node.targets[0]
-        if len(node.targets) == 1 and isinstance(target, ast.Subscript):
+        if len(node.targets) == 1 and (isinstance(target, ast.Subscript) or _is_public(target)):
             return self._write(node, target, lambda *place: _hook("store", node, self.visit(node.value), *place))
         writes: list[ast.Assign] = []
 

@@ -1,24 +1,34 @@
-"""Our versions of the functions that never hand over to a Tensor: those that make arrays, `float`, and `math`."""
+"""Our versions of the functions that make arrays, and so never hand over to a Tensor."""
 
-import cmath
-import functools
-import importlib
 import itertools
-import math
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
+from types import FunctionType
 
 import numpy as np
 
-from autograd.engine import disguise, errors
+from autograd.engine import errors
 from autograd.engine.dispatch import Function
 from autograd.engine.snapshots import blank
 from autograd.engine.views import is_scalar
-from autograd.graph import Array, recording
+from autograd.graph import Array
 from autograd.ops.arguments import DType, Sizes, as_array, holds_tensor
-from autograd.ops.complexes import from_parts
-from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter, wrap
+from autograd.tensor import Tensor
+from autograd.transforms.adapt.buffers import as_buffer
 
 SUBSTITUTES: dict[object, Function] = {}
+
+
+def callee(f: Function) -> Function:
+    from autograd.transforms.adapt import calls  # which needs our table first
+
+    return calls.callee(f)
+
+
+def method_of(x: object, name: str) -> Array:
+    """A method of x's class, adapted, if it is written in Python."""
+    method = None if isinstance(x, Tensor) else getattr(type(x), name, None)
+    return callee(method) if type(method) is FunctionType else None
 
 
 def on_tensors(*functions: Function) -> Callable[[Function], Function]:
@@ -42,23 +52,8 @@ def _either(theirs: Function, ours: Function) -> Function:
 # Arrays to be filled.
 
 
-class Buffer(Tensor):
-    """What `np.zeros` and its like give, so that a Tensor may be written into it, under any of its names."""
-
-    __slots__ = ()
-
-
-def as_buffer(array: np.ndarray) -> Array:
-    if not (run := disguise.run.get()):  # a function that has outlived the call that made it
-        return array
-    while run:
-        run.has_buffers, run = True, run.outer
-    return wrap(array, kind=Buffer)
-
-
-def is_idle(tensor: Tensor) -> bool:
-    """Whether it is still no more than an array, so that a loop over its elements need not be slow."""
-    return interpreter.get() is ORDINARY and not (tensor.node if type(tensor) is Buffer else tensor.requires_grad)
+def fillable(array: Array) -> Array:
+    return as_buffer(array) if type(array) is np.ndarray and array.dtype.kind in "fc" else array
 
 
 def _to_be_filled(make: Function) -> Function:
@@ -66,7 +61,7 @@ def _to_be_filled(make: Function) -> Function:
         if args and make.__name__.endswith("_like") and holds_tensor(args[0]):
             args = as_array(args[0]), *args[1:]
         array = make(*args, **kwargs)
-        return as_buffer(array) if type(array) is np.ndarray and array.dtype.kind in "fc" else array
+        return fillable(array)
 
     return call
 
@@ -114,6 +109,27 @@ def asarray(a: Array, dtype: DType = None, order: Array = None, *, copy: Array =
     return array(a, dtype, copy=copy, order=order)
 
 
+def _of_any_object(convert: Function, makes_a_copy: bool) -> Function:
+    def call(*args: Array, **kwargs: Array) -> Array:
+        x, *rest = args or [kwargs.pop("object" if makes_a_copy else "a")]
+        if not hasattr(x, "iloc") and (method := method_of(x, "__array__")):
+            x = method(x)
+        result = convert(list(x) if type(x) is deque else x, *rest, **kwargs)
+        is_new = type(result) is np.ndarray and result is not x and result.flags.owndata
+        return fillable(result) if is_new and (makes_a_copy or type(x) is list) else result
+
+    return call
+
+
+SUBSTITUTES |= {f: _of_any_object(SUBSTITUTES[f], f is np.array) for f in (np.array, np.asarray, np.asanyarray)}
+
+
+@on_tensors(np.put)
+def put(a: Array, ind: Array, v: Array) -> None:
+    places, values = np.ravel(ind), as_array(v).reshape(-1)
+    a[np.unravel_index(places % a.size, a.shape)] = values[np.arange(len(places)) % len(values)]
+
+
 on_tensors(np.ascontiguousarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1))
 on_tensors(np.asfortranarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
 on_tensors(np.broadcast)(lambda *xs: np.broadcast(*[blank(np.shape(as_array(x)), np.dtype(bool)) for x in xs]))
@@ -127,39 +143,10 @@ SUBSTITUTES[type] = lambda *args: (
 )
 
 
-def number(x: Array, kind: type = float) -> Array:
-    """`float(x)`, which stays a Tensor if a gradient has to flow."""
-    if not isinstance(x, Tensor):
-        return kind(x)
-    if x.size != 1 or (x.dtype.kind == "c" and kind is float):
-        return kind(np.zeros(x.shape, x.dtype))  # for NumPy's own error
-    if x.shape or x.dtype != kind or not is_scalar(x):
-        x = (x.reshape(()) if x.shape else x).astype(kind)
-    return x if x.requires_grad and recording.get() else x.item()
-
-
-on_tensors(float)(number)
-on_tensors(complex)(lambda real=0, imag=0: number(real, complex) + number(imag, complex) * 1j)
-
-
-def to_python(x: Tensor, *index: Array) -> Array:
-    """`item` and `tolist`."""
-    x = (x.ravel() if len(index) == 1 and np.ndim(index[0]) == 0 else x)[index] if index else x
-    return number(x, complex if x.dtype.kind == "c" else float) if x.requires_grad and x.size == 1 else x.item()
-
-
-def to_list(x: Tensor) -> Array:
-    return [*map(to_list, x)] if x.shape else to_python(x)
-
-
-SUBSTITUTES |= {Tensor.item: to_python, Tensor.tolist: to_list}
-
-
-@on_tensors(np.vectorize.__call__)
 def vectorized(self: np.vectorize, *args: Array, **kwargs: Array) -> Array:
-    from autograd.transforms.adapt.calls import callee
-
-    if self.signature or self.excluded or kwargs:
+    if self.signature or self.excluded or kwargs or not args:
+        if not holds_tensor((*args, *kwargs.values())):
+            return self(*args, **kwargs)
         raise errors.unsupported("np.vectorize with signature=, excluded= or keywords")
     grids = np.broadcast_arrays(*map(as_array, args))
     if not grids[0].size:
@@ -173,7 +160,9 @@ def vectorized(self: np.vectorize, *args: Array, **kwargs: Array) -> Array:
     return tuple(arrays) if type(results[0]) is tuple else arrays[0]
 
 
-@on_tensors(np._core._multiarray_umath._array_converter)  # type: ignore[attr-defined]
+SUBSTITUTES[np.vectorize.__call__] = vectorized
+
+
 class Converter(list):
     """How np.insert, np.delete, np.apply_along_axis and others take their arguments."""
 
@@ -190,70 +179,4 @@ class Converter(list):
         return x
 
 
-# math and cmath.
-
-
-def _like_math(theirs: Function, ours: Function, kind: type = float) -> None:
-    check = Primitive(theirs)
-
-    @on_tensors(theirs)
-    def call(*args: Array) -> Array:
-        numbers = [x if type(x) is int else number(x, kind) for x in args]
-        result = ours(*numbers)
-        is_eager = interpreter.get() is ORDINARY and isinstance(result, Tensor)
-        if not (cmath.isfinite(result._storage.value) if is_eager else np.isfinite(result)):
-            check(*numbers)  # where NumPy gives NaN or inf, math may raise
-        return result
-
-
-def _special(name: str) -> Function:
-    return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
-
-
-def _erf_like(theirs: Function, sign: int) -> Primitive:
-    """For Black and Scholes's sake, these need no SciPy."""
-    each = np.vectorize(theirs, [float])
-    slope = sign * 2 / math.sqrt(math.pi)
-    return Primitive(
-        lambda x: each(x)[()],
-        lambda g, out, x: g * slope * np.exp(-x * x),
-        name=theirs.__name__,
-        elementwise=True,
-        pure=True,
-    )
-
-
-def _log(x: Array, base: Array = None) -> Array:
-    return np.log(x) if base is None else np.log(x) / np.log(base)
-
-
-_BOTH = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log10 sqrt".split()
-_REAL = "atan2 exp2 expm1 log2 log1p cbrt fabs pow copysign fmod degrees radians ldexp nextafter".split()
-_OURS: dict[str, Array] = {name: getattr(np, name) for name in _BOTH + _REAL} | {
-    "log": _log,
-    "hypot": lambda *xs: functools.reduce(np.hypot, xs) if len(xs) > 1 else np.abs(*xs),
-    "remainder": lambda x, y: x - y * np.rint(x / y),
-    "erf": _erf_like(math.erf, 1),
-    "erfc": _erf_like(math.erfc, -1),
-    "gamma": _special("gamma"),
-    "lgamma": _special("gammaln"),
-}
-for _name, _ours in _OURS.items():
-    _like_math(getattr(math, _name), _ours)
-for _name in *_BOTH, "log":
-    _like_math(getattr(cmath, _name), _OURS[_name], complex)
-for _flat in math.isnan, math.isinf, math.isfinite, math.isclose, math.floor, math.ceil, math.trunc, math.ulp:
-    on_tensors(_flat)(Primitive(lambda *xs, _f=_flat, **options: _f(*map(float, xs), **options), name=_flat.__name__))
-
-
-def _fsum(terms: Iterable[Array]) -> Array:
-    terms = terms if isinstance(terms, Tensor) else [*terms]
-    return number(np.sum(as_array(terms))) if holds_tensor(terms) else math.fsum(terms)
-
-
-SUBSTITUTES[math.fsum] = _fsum
-on_tensors(math.dist)(lambda p, q: number(np.linalg.norm(as_array(p) - as_array(q))))
-on_tensors(math.modf)(lambda x: (np.fmod(number(x), 1), np.trunc(number(x))))
-on_tensors(cmath.phase)(np.angle)
-on_tensors(cmath.polar)(lambda z: (np.abs(z), np.angle(z)))
-on_tensors(cmath.rect)(lambda r, phi: from_parts(r * np.cos(phi), r * np.sin(phi)))
+SUBSTITUTES[np._core._multiarray_umath._array_converter] = Converter  # type: ignore[attr-defined]

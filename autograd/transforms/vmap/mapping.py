@@ -14,7 +14,7 @@ def _axes_of_leaves(axes: Tree, tree: Tree, what: str) -> list[int | None]:
     if axes is None or isinstance(axes, int | np.integer):
         return [axes] * len(leaves(tree))  # type: ignore[list-item]
     ours = attributes(axes) if hasattr(axes, "__dataclass_fields__") else children(axes) if is_nest(type(axes)) else {}
-    theirs = children(tree) if is_nest(type(tree)) else {None: None}
+    theirs: dict = children(tree) if is_nest(type(tree)) else {None: None}
     if not ours.keys() >= theirs.keys() or (len(ours) > len(theirs) and isinstance(axes, dict | list | tuple)):
         raise ValueError(
             f"{what} must be an integer, None, or nested as its values are, with an entry for each. It is {axes!r}."

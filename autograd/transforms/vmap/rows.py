@@ -129,6 +129,7 @@ def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[
         whole and Watch([("f", x) for x in whole if not isinstance(x, np.ndarray)]),
         len(run.cuts) if run else 0,
     )
+    refusal = getattr(tracer.host, "refusal", None)
     try:
         call: Function = functools.partial(f, *map(tracer.first_row, columns))
         if watch:
@@ -143,13 +144,16 @@ def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[
     except (Unrepeatable, Exception):  # if the fault is the function's, the loop will meet it too
         if watch:
             watch.restore()
+        if isinstance(tracer.host, Tracer):  # an op that failed here is no concern of its
+            tracer.host.refusal = refusal
         return None
     finally:
         tracer.close()
 
 
 def _replay(tracer: RowTracer, outputs: list[tuple], size: int) -> list[Array]:
-    steps, last_use = [], {var: None for var, _, _ in outputs}
+    steps: list[Instruction] = []
+    last_use: dict[Var, Instruction | None] = {var: None for var, _, _ in outputs}
     for step in reversed(tracer.program.instructions):
         if step.out in last_use or step.op is guard or step.may_change_shape:
             steps.append(step)
