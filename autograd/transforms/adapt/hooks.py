@@ -161,8 +161,7 @@ class Place:
         self.old = _follow(self.holder, self.steps[-1:])
 
 
-def update(place: Place, name: str, value: Array, variable: Array = None) -> Array:
-    """Returns what the variable at the root should hold. Working out `value` may have changed that."""
+def update(place: Place, name: str, value: Array) -> Array:
     before = id(place.root[0])
     if np.ndarray in (type(place.old), type(place.holder)) and holds_tensor(value):
         place.old = place.holder = None
@@ -172,4 +171,9 @@ def update(place: Place, name: str, value: Array, variable: Array = None) -> Arr
     if not place.steps:
         return new
     _put(place.holder, place.steps[-1], new)
-    return variable if id(place.root[0]) == before else place.root[0]
+    return None if id(place.root[0]) == before else place.root[0]
+
+
+def latest(replaced: Array, variable: Array) -> Array:
+    """What `a` holds after `a[i] += value`. Working out the value may have changed that too."""
+    return variable if replaced is None else replaced

@@ -164,10 +164,10 @@ class Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
 
         def call(root: ast.List, is_variable: bool, *steps: ast.expr) -> ast.Call:
-            variable = root.elts if is_variable and steps else []
-            return _hook(
-                "update", node, _hook("Place", node, root, is_variable, *steps), name, self.visit(node.value), *variable
+            update = _hook(
+                "update", node, _hook("Place", node, root, is_variable, *steps), name, self.visit(node.value)
             )
+            return _hook("latest", node, update, *root.elts) if is_variable and steps else update
 
         return self._write(node, node.target, call)
 
