@@ -18,8 +18,9 @@ Wanted = Callable[[Node], object]  # true of the nodes whose gradients the calle
 
 def on_arrays(node: Node, g: Array, positions: Iterable[int], retain: bool = False) -> Parts:
     """The ordinary step: run the op's rules on the arrays that it saw. Large ones are then freed, unless retained."""
-    out, args = node.cache.recall(node, retain) if node.cache else (node.out, node.args)
-    return node.op.pull(g, out, args, node.kwargs, positions)
+    if node.cache:
+        return node.cache.pull(node, g, positions, retain)
+    return node.op.pull(g, node.out, node.args, node.kwargs, positions)
 
 
 on_retained_arrays = partial(on_arrays, retain=True)  # for a graph that will be swept again

@@ -254,6 +254,7 @@ row("power", "*,*", **POSITIVE)
 row("power", "+", positional, args=[(2,), (3,), (1,), (0,), (-2.0,), (np.uint8(3),)])
 row("power", "+", lambda f, x, base: f(base, x), base=[2, 0.5], **REAL)
 row("power", "A", lambda f, x, n: f(np.tile(x, 1001), n)[:3], n=[3, 4])  # large arrays are multiplied out
+row("multiply", "A3,3", lambda f, x, y: f(np.tile(x, (2000, 1)), y)[:2], raw=False, dtypes=[np.float64])  # a long sum
 row("fmax fmin", "ab,ab", with_holes, raw=False, **REAL)
 row("clip", "*,*,*", **REAL)
 row("clip", "+", positional, args=[(-0.5, 0.5), (None, 0.5), (-0.5, None), (0.5, -0.5)])

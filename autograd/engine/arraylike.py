@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     Comparison = Callable[["ArrayLike", object], Array]  # its result has no gradient, and so is plain NumPy
 
 
+USUAL: set[type] = {np.ndarray, float, int, np.float64}  # operands that need no second look. Tensor joins them
+
+
 def _unary(ufunc: np.ufunc) -> Callable[[ArrayLike], Tensor]:
     return lambda self: FUNCTIONS[ufunc](self)
 
@@ -42,14 +45,18 @@ def _comparison(ufunc: np.ufunc) -> Comparison:
 def _arithmetic(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
     """The methods behind `t + x`, `x + t` and `t += x`."""
     return (
-        lambda self, other: _on_pandas(ufunc, self, other) if hasattr(other, "iloc") else FUNCTIONS[ufunc](self, other),
-        lambda self, other: _on_pandas(ufunc, other, self) if hasattr(other, "iloc") else FUNCTIONS[ufunc](other, self),
+        lambda self, other: FUNCTIONS[ufunc](self, other) if type(other) in USUAL else _unusual(ufunc, self, other),
+        lambda self, other: FUNCTIONS[ufunc](other, self) if type(other) in USUAL else _unusual(ufunc, other, self),
         lambda self, other: FUNCTIONS["in place"](ufunc, self, other),
     )
 
 
-def _on_pandas(ufunc: np.ufunc, *args: object) -> Tensor:
-    return FUNCTIONS["pandas"](operator.matmul if ufunc is np.matmul else ufunc, *args)
+def _unusual(ufunc: np.ufunc, *args: Array) -> Tensor:
+    if hasattr(args[0], "iloc") or hasattr(args[-1], "iloc"):
+        return FUNCTIONS["pandas"](operator.matmul if ufunc is np.matmul else ufunc, *args)
+    if type(args[0]) is complex and args[-1].dtype == np.float64:  # Python would take a float64 for one of its own
+        args = np.complex128(args[0]), *args[1:]
+    return FUNCTIONS[ufunc](*args)
 
 
 def _method(function: object) -> Callable[..., Tensor]:
@@ -89,6 +96,9 @@ class ArrayLike:
     __slots__ = ()
     __pandas_priority__ = 5000  # so that `series * t` comes here
 
+    def __init_subclass__(cls) -> None:
+        USUAL.add(cls)
+
     def __array_function__(self, function: Function, types: object, args: tuple, kwargs: Options) -> Array:
         if kwargs and isinstance(out := kwargs.get("out"), ArrayLike):
             return FUNCTIONS["out"](out, function(*args, **{**kwargs, "out": None}), function.__name__)
@@ -114,11 +124,7 @@ class ArrayLike:
             return self.__array_function__(getattr(ufunc, method), (), args, kwargs)
         if not (ufunc in FUNCTIONS or find(ufunc)) or kwargs:
             return FUNCTIONS["ufunc options"](ufunc, args, kwargs)
-        return (
-            _on_pandas(ufunc, *args)
-            if hasattr(args[-1], "iloc") or hasattr(args[0], "iloc")
-            else FUNCTIONS[ufunc](*args)
-        )
+        return FUNCTIONS[ufunc](*args) if type(args[0]) in USUAL and type(args[-1]) in USUAL else _unusual(ufunc, *args)
 
     __add__, __radd__, __iadd__ = _arithmetic(np.add)
     __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)

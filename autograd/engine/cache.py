@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
 from autograd.graph import Array, Node
@@ -44,6 +46,16 @@ class Cache:
                 if parent.cache and not node.op.joint and not node.op.rules[i]:  # the sweep won't go there
                     parent.cache.clear()
         return values
+
+    def pull(self, node: Node, g: Array, positions: Iterable[int], keep: bool) -> Iterable[tuple[int, Array]]:
+        op, (out, args) = node.op, self.recall(node, keep)
+        if not (op.elementwise and op.is_plain and type(g) is np.ndarray and 0 in g.strides):
+            return op.pull(g, out, args, node.kwargs, positions)
+        # The gradient of a sum repeats one number. Let the rule work on that, and not on a million copies.
+        parts = op.pull(
+            g[tuple(slice(None if stride else 1) for stride in g.strides)], out, args, node.kwargs, positions
+        )
+        return ((i, part if part.shape == g.shape else np.broadcast_to(part, g.shape)) for i, part in parts)
 
     def stored(self, node: Node) -> Sequence[Array]:
         """The arguments, with blanks at the positions that were dropped."""

@@ -28,6 +28,20 @@ def would_help(seeds: Gradients, swept: list[Node], found: Gradients) -> bool:
     return any(np.count_nonzero(np.isnan(g)) for g in found.values())
 
 
+def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:
+    """Whether any element can go unused in a sweep through these nodes."""
+    if any(not getattr(g, "requires_grad", False) and np.count_nonzero(g) < g.size for g in seeds.values()):
+        return True
+    for node in filter(_may_leave_out, nodes):
+        if not node.op.selects:
+            out = values_of(node)[0]
+            if np.count_nonzero(out) < out.size or np.count_nonzero(np.isinf(out)):
+                return True
+        elif not (node.op.like is operator.getitem and node.parents[0].notes.get("is input")):
+            return True
+    return False
+
+
 _may_leave_out = operator.attrgetter("op.may_leave_out")
 
 

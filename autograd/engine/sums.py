@@ -8,10 +8,12 @@ import math
 import numpy as np
 
 from autograd.engine import errors
+from autograd.engine.dispatch import FUNCTIONS
 from autograd.engine.ownership import is_sole_owner
 from autograd.graph import Array, Node
 
 FEW_TERMS = 2048  # so many float32 numbers can be added up one by one
+MANY = 4096  # elements, from which a sum is worth some thought
 
 
 class Patch:
@@ -86,12 +88,16 @@ def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
 
 def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:
     given = gradient.shape
+    if not shape and gradient.itemsize >= 8:
+        return np.add.reduce(gradient, None)
     if len(given) == 2 and given[1:] == shape and given[0] <= FEW_TERMS:  # a bias
         return gradient.T.dot(_ones(given[0], gradient.dtype))  # four times quicker than a sum
     added = len(given) - len(shape)
     stretched = [axis for axis, n in enumerate(shape) if added < 0 or n != given[added + axis]]
     if added < 0 or [axis for axis in stretched if shape[axis] != 1]:
         raise errors.wrong_rule_shape(node, given, shape)
+    if gradient.size > MANY and gradient.dtype.char in "fd":
+        return FUNCTIONS["total"](gradient, axis=(*range(added), *[added + axis for axis in stretched])).reshape(shape)
     if added:
         gradient = wide_sum(gradient, tuple(range(added)))
     return wide_sum(gradient, tuple(stretched), keepdims=True) if stretched else gradient
@@ -110,6 +116,16 @@ def wide_sum(x: Array, axis: Array, keepdims: Array = False) -> Array:
         else math.prod(x.shape[i] for i in np.atleast_1d(axis).tolist() if x.ndim)
     )
     return np.add.reduce(x, axis, dtype_for_sum(x.dtype, terms), keepdims=keepdims)
+
+
+def total(x: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
+    """A sum that keeps its axes. NumPy's is slow wherever the last axis is short, and a product with ones never is."""
+    terms = math.prod(x.shape[i] for i in axis)
+    if not (x.flags.c_contiguous and axis and axis[-1] - axis[0] < len(axis)) or dtype_for_sum(x.dtype, terms):
+        return wide_sum(x, axis, keepdims=True).astype(x.dtype, copy=False)
+    rows, ones = x.reshape(math.prod(x.shape[: axis[0]]), terms, -1), _ones(terms, x.dtype)
+    summed = rows[:, :, 0] @ ones if rows.shape[2] == 1 else ones @ rows
+    return summed.reshape([1 if i in axis else n for i, n in enumerate(x.shape)])
 
 
 def widened(x: Array) -> Array:

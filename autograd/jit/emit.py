@@ -162,7 +162,7 @@ class Emitter(Notation):
         return Expression(text, SIGN if text.startswith("-") else ATOM)
 
     def function(self, op: Primitive) -> str:
-        is_plain = op.like is op.forward or op.like in (np.concatenate, np.stack, np.broadcast_to)
+        is_plain = op.like is op.forward or op.is_ufunc or op.like in (np.concatenate, np.stack, np.broadcast_to)
         return f"np.{name}" if is_plain and (name := numpy_name(op)) else self.hold(op.forward, op.name)
 
     def typed_operands(self, step: Instruction) -> list[Any]:

@@ -22,6 +22,7 @@ class Call(NamedTuple):
     op: Primitive
     args: Sequence[Array]
     kwargs: Options
+    places: Sequence[int] = ()  # where each of the original arguments now is, if they have moved
 
 
 Marks = Sequence[bool]  # which arguments have the new axis
@@ -51,7 +52,7 @@ def _with_rank(x: Array, rank: int) -> Array:
 
 
 def _broadcasting(call: Call, marks: Marks, size: int, core: Sequence[int] = ()) -> Call:
-    op, args, kwargs = call
+    op, args, kwargs, _ = call
     core = core or op.core or [0] * len(args)
     rank = max(getattr(x, "ndim", 0) - mark - n for x, mark, n in zip(args, marks, core, strict=False))
     return Call(
@@ -66,7 +67,7 @@ def _shifted(axis: Array, rank: int) -> Array:
 
 
 def _along_axes(call: Call, marks: Marks, size: int) -> Call | None:
-    op, args, kwargs = call
+    op, args, kwargs, _ = call
     args = _all_marked(args, marks, size)
     if args[0].ndim == 1 and op.like is not np.stack:  # NumPy lets a number have an axis 0
         return Call(op, args, kwargs | {op.along: ()}) if kwargs[op.along] is None else None
@@ -75,7 +76,7 @@ def _along_axes(call: Call, marks: Marks, size: int) -> Call | None:
 
 def _reduction(call: Call, marks: Marks, size: int) -> Call | None:
     """One with no gradient, such as argmax, which is handed NumPy's own arguments."""
-    op, (x, *rest), kwargs = call
+    op, (x, *rest), kwargs, _ = call
     axis = rest[0] if rest else kwargs.get("axis", -1 if op.like is np.argsort else None)
     if len(rest) > 1 or (axis is None and kwargs.get("keepdims")):
         return None
@@ -84,19 +85,19 @@ def _reduction(call: Call, marks: Marks, size: int) -> Call | None:
 
 
 def _reshape(call: Call, marks: Marks, size: int) -> Call:
-    op, (x,), kwargs = call
+    op, (x,), kwargs, _ = call
     shape = kwargs["shape"] if -1 not in kwargs["shape"] else np.empty(x.shape[1:], []).reshape(kwargs["shape"]).shape
     return Call(op, [_with_rank(x, len(shape)) if op is spread else x], {"shape": (size, *shape)})
 
 
 def _transpose(call: Call, marks: Marks, size: int) -> Call:
-    op, (x,), kwargs = call
+    op, (x,), kwargs, _ = call
     axes = range(x.ndim - 1)[::-1] if kwargs["axes"] is None else kwargs["axes"]
     return Call(op, [x], {"axes": (0, *[axis + 1 for axis in axes])})
 
 
 def _product(call: Call, marks: Marks, size: int) -> Call | None:
-    op, (a, b), kwargs = call
+    op, (a, b), kwargs, _ = call
     if op is not contract:
         left, right = ((0, 1), (1,))[a.ndim - marks[0] == 1], ((1, 2), (1,))[b.ndim - marks[1] == 1]
         if a.ndim - marks[0] > 2 or b.ndim - marks[1] > 2:
@@ -132,7 +133,7 @@ def _index(index: Sequence[Array], marks: Marks, size: int, shape: Sequence[int]
 
 
 def _gather(call: Call, marks: Marks, size: int) -> Call | None:
-    op, (x, *index), _ = call
+    op, (x, *index), *_ = call
     if not (found := _index(index, marks[1:], size, x.shape[marks[0] :])):
         return None
     rows, *index = found[0]
@@ -147,13 +148,13 @@ def _piece(values: Array, index: Sequence[Array], marks: Marks, size: int, shape
 
 
 def _assign(call: Call, marks: Marks, size: int) -> Call | None:
-    op, (x, values, *index), _ = call
+    op, (x, values, *index), *_ = call
     x = x if marks[0] else with_rows(x, size)
     return ((piece := _piece(values, index, marks[1:], size, x.shape[1:])) and Call(op, [x, *piece], {})) or None
 
 
 def _scatter(call: Call, marks: Marks, size: int) -> Call | None:
-    op, args, kwargs = call
+    op, args, kwargs, _ = call
     start, lengths = int(op is add_at), kwargs["lengths"]
     lifted = _all_marked(args[:start], marks[:start], size)
     shape = lifted[0].shape[1:] if lifted else kwargs["shape"]
@@ -164,7 +165,10 @@ def _scatter(call: Call, marks: Marks, size: int) -> Call | None:
             return None
         lifted += piece
     options = {"lengths": tuple(n + 1 for n in lengths)}
-    return Call(op, lifted, options if start else options | {"shape": (size, *shape)})
+    pieces = [0] * start + [k for k, n in enumerate(lengths) for _ in range(n + 1)]  # each gains an index for the rows
+    return Call(
+        op, lifted, options if start else options | {"shape": (size, *shape)}, [i + k for i, k in enumerate(pieces)]
+    )
 
 
 _RULES: dict[object, Rule] = {

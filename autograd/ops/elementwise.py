@@ -1,12 +1,13 @@
 """Functions applied to each element. The engine undoes broadcasting, so a rule is only calculus."""
 
 import math
+import operator
 from typing import NoReturn, Unpack
 
 import numpy as np
 
 from autograd.engine import errors
-from autograd.engine.dispatch import FUNCTIONS, implements
+from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import check_dtype
 from autograd.engine.traits import Traits
 from autograd.graph import Array
@@ -33,9 +34,20 @@ _EXP = (
 _ARC = "Keep the input inside (-1, 1), as in np.clip(x, -1 + 1e-7, 1 - 1e-7)."
 
 
+# The same on arrays, and ten times quicker on single numbers.
+OPERATORS: dict[np.ufunc, Function] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.negative: operator.neg,
+}
+
+
 def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primitive:
     """Give a NumPy ufunc its rules, one for each argument."""
     op = FUNCTIONS[function] = Primitive(function, *rules, **traits)
+    op.forward = OPERATORS.get(function, function)
     return op
 
 
@@ -176,7 +188,7 @@ _whole_power = Primitive(_raised, _power_base, name="power", like=np.power, elem
 def power(x: Array, y: Array) -> Array:
     if type(y) in (int, float) and y == 2 and (type(y) is int or x.dtype.kind in "fc"):
         return square(x)
-    if type(y) is int and y in (3, 4) and x.size > 1000 and x.dtype.kind == "f":
+    if type(y) is int and y in (3, 4) and x.size > 50 and x.dtype.kind == "f":
         return _whole_power(x, y)
     return _exponential(x, y) if isinstance(x, (int, float)) and x > 0 else _power(x, y)
 

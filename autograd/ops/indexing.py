@@ -10,7 +10,8 @@ from autograd.engine.cache import IN_PLACE
 from autograd.engine.dispatch import implements
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
-from autograd.engine.sums import FEW_TERMS, Patch, Pile, dtype_for_sum
+from autograd.engine.storage import Storage
+from autograd.engine.sums import FEW_TERMS, MANY, Patch, Pile, dtype_for_sum
 from autograd.engine.views import View, view
 from autograd.graph import Array
 from autograd.tensor import Primitive, Tensor, wrap
@@ -99,6 +100,25 @@ def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) ->
     return total
 
 
+def _scatter(*operands: Array, lengths: Sequence[int], shape: tuple[int, ...]) -> np.ndarray:
+    if operands[0].size <= MANY or not is_basic(index := operands[1 : 1 + lengths[0]]):
+        return add_in_place(np.zeros(shape, operands[0].dtype), *operands, lengths=lengths)
+    total = _zeros_around(shape, operands[0].dtype, index)
+    total[index] = operands[0]
+    return add_in_place(total, *operands[1 + lengths[0] :], lengths=lengths[1:])
+
+
+def _zeros_around(shape: tuple[int, ...], dtype: np.dtype, index: Index) -> np.ndarray:
+    """An array that is 0 outside `index`. Most slices leave only a thin border."""
+    if not all(type(part) is slice and part.step in (None, 1) for part in index):
+        return np.zeros(shape, dtype)
+    total = np.empty(shape, dtype)
+    for axis, part in enumerate(index):
+        start, end, _ = part.indices(shape[axis])
+        total[(*index[:axis], slice(start))] = total[(*index[:axis], slice(end, None))] = 0
+    return total
+
+
 def assign_in_place(x: np.ndarray, values: Array, *index: Array) -> np.ndarray:
     x[index] = values
     return x
@@ -180,7 +200,7 @@ gather = Primitive(
     hint="Index with integers, slices or boolean masks that fit this shape.",
 )
 scatter = Primitive(
-    lambda *operands, lengths, shape: add_in_place(np.zeros(shape, operands[0].dtype), *operands, lengths=lengths),
+    _scatter,
     lambda g, out, *operands, lengths, shape: _gather_each(g, operands, lengths),
     name="scatter",
     moves=True,
@@ -215,6 +235,8 @@ _gather_now = Primitive(lambda x, *index: x[index].copy(), *gather.rules, name="
 
 @implements(operator.getitem)
 def getitem(x: Tensor, index: object) -> Tensor:
+    if type(index) is int and type(x._storage) is Storage and x.ndim == 1 and not x._storage.is_lent:
+        return gather(x, index)  # one number, as a loop reads them
     parts, storage = parts_of(index), x.storage
     if type(storage) is View and x.size > FEW and storage.base.storage.written != storage.seen and storage.is_wide():
         result = storage.base[storage.locate(parts)]  # without bringing the whole view up to date

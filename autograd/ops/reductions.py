@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.engine.dispatch import implements
-from autograd.engine.sums import wide_sum, widened
+from autograd.engine.dispatch import FUNCTIONS, implements
+from autograd.engine.sums import MANY, total, wide_sum, widened
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, DType, Shape, as_dtype, refuse
 from autograd.ops.shapes import permuted, shaped, spread
@@ -38,8 +38,8 @@ def _count(size: int, reduced: int) -> int:
 
 def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
     wide = x if x.dtype.char in "fdgFDG" else x.astype(np.float32 if x.dtype == np.float16 else np.float64)
-    total = np.add.reduce(wide, axis, keepdims=keepdims)
-    result = total / _count(x.size, total.size)
+    summed = np.add.reduce(wide, axis, keepdims=keepdims)
+    result = summed / _count(x.size, summed.size)
     return result.astype(x.dtype) if x.dtype == np.float16 else result
 
 
@@ -52,13 +52,31 @@ def has_several_winners(out: Array, x: Array, axis: Axis, keepdims: bool) -> Arr
     return np.count_nonzero(x == restore_axes(out, x.shape, axis)) > np.count_nonzero(out == out)
 
 
+def _reducing(combine: np.ufunc) -> Callable[..., Array]:
+    """NumPy makes a call for each row. If the rows are short, going column by column gives the same much sooner."""
+    reduce = combine.reduce
+
+    def forward(x: Array, axis: Axis, keepdims: Any) -> Array:
+        if x.size <= MANY or axis not in (-1, x.ndim - 1) or not 1 < x.shape[-1] < 8 or x.dtype.char not in "fd":
+            return reduce(x, axis, None, None, keepdims)
+        result = combine(x[..., 0], x[..., 1])
+        for column in range(2, x.shape[-1]):
+            combine(result, x[..., column], out=result)
+        return result[..., None] if keepdims else result
+
+    return forward
+
+
 _sum = Primitive(
-    np.add.reduce,
+    _reducing(np.add),
     lambda g, out, x, axis, keepdims: spread(restore_axes(g, x.shape, axis), shape=x.shape),
     name="sum",
     like=np.sum,
     moves=True,
     along="axis",
+)
+quick_sum = FUNCTIONS["total"] = Primitive(
+    total, lambda g, out, x, axis: spread(g, shape=x.shape), moves=True, along="axis"
 )
 _average = Primitive(
     _mean,
@@ -73,7 +91,7 @@ _average = Primitive(
 )
 _AXIS = "The second argument is the axis. To compare with a number, use np.{}."
 _max = Primitive(
-    np.maximum.reduce,
+    _reducing(np.maximum),
     share_among_winners,
     name="max",
     like=np.max,
@@ -83,7 +101,7 @@ _max = Primitive(
     along="axis",
 )
 _min = Primitive(
-    np.minimum.reduce,
+    _reducing(np.minimum),
     share_among_winners,
     name="min",
     like=np.min,

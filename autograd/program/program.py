@@ -78,7 +78,7 @@ class Instruction:
     @property
     def is_ufunc(self) -> bool:
         """Whether it is one of NumPy's own elementwise functions."""
-        return self.op.is_ufunc and getattr(np, self.op.forward.__name__, None) is self.op.forward
+        return self.op.is_ufunc and getattr(np, cast(np.ufunc, self.like).__name__, None) is self.like
 
     @property
     def is_view(self) -> bool:
@@ -103,7 +103,7 @@ class Instruction:
         given = [x.dtype if isinstance(x, Var) else np.dtype(bool) if type(x) is bool else type(x) for x in self.args]
         if not all(isinstance(x, np.dtype) or x in (int, float, complex) for x in given):
             return (np.dtype(object),) * len(given)
-        return cast(np.ufunc, self.op.forward).resolve_dtypes((*given, None))[:-1]
+        return cast(np.ufunc, self.like).resolve_dtypes((*given, None))[:-1]
 
     @property
     def reads(self) -> list[Var]:

@@ -10,7 +10,10 @@ from autograd.engine.dispatch import Function
 from autograd.engine.inputs import numbers, unit_seed
 from autograd.engine.trees import Tree, children, is_nest, rebuild, tree_map
 from autograd.graph import Array, Options, recording
+from autograd.ops.constants import needs_gradient
+from autograd.ops.shapes import shaped
 from autograd.tensor import Tensor
+from autograd.transforms.forward import pushed
 from autograd.transforms.tape import Tape
 
 Argnums = int | Sequence[int]
@@ -58,7 +61,8 @@ def _scalar_gradient(tape: Tape) -> Tree:
         found = f"shape {y.shape}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
         fix = "For a loss and something else, pass has_aux=True." if type(y) is tuple else "Sum it, or use jacobian."
         raise ValueError(f"grad needs a function that returns a scalar, not {found}. {fix}")
-    return rebuild(tape.inputs, map(tape.release, tape.derive(lambda tape: tape.pull([unit_seed(y)]))))
+    seed = unit_seed(y._storage.value)
+    return rebuild(tape.inputs, map(tape.release, tape.derive(lambda tape: tape.pull([seed], is_last=True))))
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -110,8 +114,9 @@ def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tr
         raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
     tape = Tape(lambda inputs: f(*inputs), args)
     given = _matching_leaves(tangents, tape.inputs, "tangents")
-    pushed = tape.derive(lambda tape: tape.transposed().pull(given))
-    return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, pushed))
+    quick = None if needs_gradient(given) else pushed(tape, [x[None] for x in given], 1)
+    found = [y[0, ...].copy() for y in quick] if quick else tape.derive(lambda tape: tape.transposed().pull(given))
+    return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, found))
 
 
 def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -122,9 +127,11 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     def derivatives(*args: object, **kwargs: object) -> Tree:
         tape = _record(f, argnums, args, kwargs, has_aux)
         inputs = list(tape.nodes.values())
+        if isinstance(tape.output, Tensor) and not tape.output.shape and tape.output.dtype.kind == "f":
+            return (_scalar_gradient(tape), tape.aux()) if has_aux else _scalar_gradient(tape)
         found = iter(tape.derive(blocks))
         nested = [
-            rebuild(tape.inputs, [tape.release(next(found).reshape(y.shape + x.shape)) for x in inputs])
+            rebuild(tape.inputs, [tape.release(shaped(next(found), y.shape + x.shape)) for x in inputs])
             for y in tape.outputs
         ]
         return (rebuild(tape.output, nested), tape.aux()) if has_aux else rebuild(tape.output, nested)

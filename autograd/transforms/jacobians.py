@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import os
 from collections.abc import Iterable
@@ -23,6 +24,7 @@ from autograd.ops.batching import Call, batched, with_rows
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.tensor import ORDINARY, Tensor, interpreter
+from autograd.transforms.forward import pushed
 from autograd.transforms.tape import Tape
 from autograd.transforms.vmap.rows import over_rows
 
@@ -83,11 +85,10 @@ class Batched:
             call := batched(Call(op, stretched, node.kwargs), marks, self.size)
         ):
             rows = with_rows(out, self.size) if OUT in read else self._blank(out)
-            places = [i + (len(call.args) - len(args) if i and op.joint else 0) for i in group]
-            if places == group:
-                for i, part in call.op.pull(g, rows, call.args, call.kwargs, group):
-                    yield i, self._fitted(part, call.args[i].shape, args[i], node)
-                return
+            places = {call.places[i] if call.places else i: i for i in group}
+            for place, part in call.op.pull(g, rows, call.args, call.kwargs, places):
+                yield places[place], self._fitted(part, call.args[place].shape, args[places[place]], node)
+            return
 
         def one_row(*parts: Array) -> list[Array]:
             tensors = [*map(as_tensor, args)]
@@ -159,11 +160,37 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
         or not (is_traced or current(interpreter) is ORDINARY)
     ):
         return _one_by_one(tape, k, range(y.size), seed)
+    return _joined(
+        [_all_at_once(tape, y, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in _chunks(tape, y.size)]
+    )
+
+
+def _chunks(tape: Tape, count: int) -> list[range]:
     largest = max(node.out.size for node in tape.between or tape.graph)
-    most = max((CHUNK_UNDER_JIT if is_traced else CHUNK) // largest, 1 if largest > CHUNK else 8)
-    step = math.ceil(y.size / math.ceil(y.size / most))
-    chunks = [range(start, min(start + step, y.size)) for start in range(0, y.size, step)]
-    return _joined([_all_at_once(tape, y, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in chunks])
+    most = max((CHUNK_UNDER_JIT if is_running(Tracer) else CHUNK) // max(largest, 1), 1 if largest > CHUNK else 8)
+    step = math.ceil(count / math.ceil(count / most))
+    return [range(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def _forwards(tape: Tape, columns: int) -> list[Array] | None:
+    """The Jacobians column by column, if all the ops can be run forwards."""
+    if not (columns and tape.graph):
+        return None
+    edges, chunks = [0, *itertools.accumulate(x.size for x in tape.nodes.values())], []
+    for chunk in _chunks(tape, columns):
+        tangents = [
+            np.eye(len(chunk), x.size, chunk.start - start, x.dtype).reshape(len(chunk), *x.shape)
+            for x, start in zip(tape.nodes.values(), edges, strict=False)
+        ]
+        if not (found := pushed(tape, tangents, len(chunk))):
+            return None
+        chunks.append(found)
+    parts = [
+        y[start:end].reshape(end - start, y.size // columns).T
+        for y in _joined(chunks)
+        for start, end in itertools.pairwise(edges)
+    ]
+    return [y.astype(x.dtype, "C") for y, x in zip(parts, itertools.cycle(tape.nodes.values()))]
 
 
 def _complex_block(of_real: Array, of_imag: Array) -> Array:
@@ -184,12 +211,14 @@ def blocks(tape: Tape) -> list[Array]:
     inputs = tape.nodes.values()
     rows, columns = sum(y.size for y in tape.outputs), sum(x.size for x in inputs)
     _check_fits(rows, columns, sum(x.nbytes for x in inputs))
+    if rows > columns and (found := _forwards(tape, columns)):
+        return found
     if rows > 4 * columns + 16 and all(x.dtype.kind != "c" for x in (*tape.outputs, *inputs)):
         turned = tape.transposed()  # which has a row for each input, and so far fewer
         return [
             block.T for column in zip(*[_rows(turned, k) for k in range(len(inputs))], strict=True) for block in column
         ]
-    found: list[Array] = []
+    found = []
     for k, y in enumerate(tape.outputs):
         found += map(_complex_block, _rows(tape, k), _rows(tape, k, 1j)) if y.dtype.kind == "c" else _rows(tape, k)
     return found

@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from autograd.backward import Gradients, Parts, Step, on_retained_arrays
+from autograd.backward import Gradients, Parts, Step, on_arrays, on_retained_arrays
 from autograd.engine import disguise
 from autograd.engine.cache import values_of
 from autograd.engine.conjugates import conj
@@ -18,6 +19,7 @@ from autograd.engine.dispatch import FUNCTIONS, Function
 from autograd.engine.frames import Source
 from autograd.engine.inputs import as_tensor
 from autograd.engine.lifetimes import is_gone
+from autograd.engine.masks import may_leave_out
 from autograd.engine.modes import no_grad, run_with
 from autograd.engine.ownership import claim
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
@@ -26,6 +28,9 @@ from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
 from autograd.transforms.pieces import smooth_copy, with_slopes_of
 
 _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
+
+
+_time, _args = operator.attrgetter("time"), operator.attrgetter("args")
 
 
 class CutOff(TypeError, AssertionError):
@@ -77,10 +82,13 @@ class Tape:
     def __init__(self, f: Function, inputs: Tree, has_aux: bool = False, since: int | None = None) -> None:
         self.since = next(clock) if since is None else since
         self.inputs = tree_map(_new_input, inputs)
-        self.nodes: dict[Node, Array] = {x.node: x.node.out for x in leaves(self.inputs)}  # each input's value
-        run = disguise.Run(self.since, not all(isinstance(x, Tensor) and not x._stands_in for x in leaves(inputs)))
+        tensors = leaves(self.inputs)
+        self.nodes: dict[Node, Array] = {x.node: x.node.out for x in tensors}  # each input's value
+        run = disguise.Run(
+            self.since, type(inputs) is np.ndarray or any(getattr(x, "_stands_in", True) for x in leaves(inputs))
+        )
         try:
-            output = run.call(run_with, recording, True, f, rebuild(self.inputs, leaves(self.inputs)))
+            output = run.call(run_with, recording, True, f, rebuild(self.inputs, tensors))
         except (TypeError, ValueError) as error:
             if type(inputs) is list and all(type(x) in (int, float) for x in inputs):
                 error.add_note("A list is taken as separate inputs. For one vector, pass np.array(x).")
@@ -120,11 +128,11 @@ class Tape:
 
     def _reaches_outside(self, graph: set[Node]) -> bool:
         """Whether it depends on a Tensor that needs a gradient for reasons of its own."""
-        return any(node.time < self.since or not node.args for node in graph)
+        return bool(graph) and (min(map(_time, graph)) < self.since or not all(map(_args, graph)))
 
     def _made_from_inputs(self, graph: set[Node]) -> set[Node]:
         found = set(self.nodes)
-        for node in sorted(graph, key=lambda node: node.time):
+        for node in sorted(graph, key=_time):
             if is_gone(node) and node.time > self.since:
                 values_of(node)  # raises, and says why
             if not found.isdisjoint(node.parents.values()):
@@ -155,20 +163,31 @@ class Tape:
         piece.between = self._made_from_inputs(piece.graph)
         return piece
 
-    def pull(self, cotangents: Sequence[Array]) -> list[Array]:
-        """The gradient of each input, given that of each output (or None). Arrays among them are fresh."""
+    def pull(self, cotangents: Sequence[Array], is_last: bool = False) -> list[Array]:
+        """The gradient of each input, given that of each output (or None). Arrays among them are fresh.
+
+        The last pass frees large arrays as it goes, so that the next rule can use their memory.
+        """
         seeds: Gradients = {}
         for y, g in zip(self.outputs, cotangents, strict=True):
             if g is not None and y.node and (self.between is None or y.node in self.between):
                 seeds[y.node] = seeds[y.node] + conj(g) if y.node in seeds else conj(g)
-        # A pass that will be differentiated again is recorded. It is masked from the start, since
-        # an unused element may do no harm until the next derivative.
-        varies = self.is_open or any(isinstance(g, Tensor) and g.requires_grad for g in seeds.values())
-        is_recorded = varies and bool(recording.get())
-        step: Step = (on_tensors if self.is_open else _on_constants) if is_recorded else on_retained_arrays
-        if not is_recorded:
-            seeds = {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()}
-        found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_recorded)
+        step: Step = on_arrays if is_last else on_retained_arrays
+        is_masked = False
+        if self.is_open or any([isinstance(g, Tensor) for g in cotangents]):  # noqa: C419  (a list is quicker)
+            if (self.is_open or any(getattr(g, "requires_grad", False) for g in seeds.values())) and recording.get():
+                # A pass that will be differentiated again is recorded. If it may leave elements out, it is masked
+                # from the start, since an unused element may do no harm until the next derivative.
+                step, is_masked = (
+                    on_tensors if self.is_open else _on_constants,
+                    may_leave_out(seeds, self.between or self.graph),
+                )
+            else:
+                step, seeds = (
+                    on_retained_arrays,
+                    {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()},
+                )
+        found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_masked)
         return [conj(claim(found, node)) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
 
     def transposed(self) -> Tape:

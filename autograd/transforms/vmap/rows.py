@@ -200,7 +200,7 @@ def _replay(tracer: RowTracer, outputs: list[tuple], size: int) -> list[Array]:
 
 def on_rows(call: Call, marks: Marks, size: int, like: Array) -> Array:
     """An op's result for each row, given one row's."""
-    op, args, kwargs = call
+    op, args, kwargs, _ = call
     if lifted := batched(call, marks, size):
         result = lifted.op(*lifted.args, **lifted.kwargs)
     elif op.inline:
