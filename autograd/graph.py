@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,13 @@ clock = itertools.count()  # next(clock) is a number larger than any that it gav
 
 # A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
 recording: ContextVar[object] = ContextVar("recording", default=True)  # false inside no_grad()
-scope: ContextVar[Scope] = ContextVar("scope", default=None)  # the layers now running; explain() draws a box round each
+
+
+class Layers(threading.local):
+    running: Scope = None  # the layers that this thread is now inside. explain() draws a box round each
+
+
+layers = Layers()
 
 
 class Node:
@@ -37,7 +44,7 @@ class Node:
         self.time = next(clock)  # so a node is always newer than its parents
         self.tensor: Callable[[], Tensor | None] = nobody  # call it to get the Tensor whose .grad this node fills
         self.cache: Cache | None = None  # set if `out` or `args` has a mere shape in place of a large array
-        self.scope = scope.get()
+        self.scope = layers.running
         self.notes: Options = {}  # for features to write on, such as the name that a picture shows
 
 

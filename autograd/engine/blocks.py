@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Optional, ParamSpec, Protocol, TypeVar
 from weakref import ref
 
-from autograd.graph import scope
+from autograd.graph import layers
 
 Scope = Optional[tuple["ref[Block]", "Scope"]]  # noqa: UP045  (the innermost running Block, and the scope around it)
 P = ParamSpec("P")
@@ -26,12 +26,12 @@ class Block:
         return ()
 
     def __call__(self: _HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        outer = scope.get()
+        outer = layers.running
         try:
-            scope.set((ref(self), outer))  # type: ignore[arg-type]
+            layers.running = ref(self), outer  # type: ignore[arg-type]
             return self.forward(*args, **kwargs)
         finally:
-            scope.set(outer)
+            layers.running = outer
 
 
 def running(inner: Scope) -> list[Block]:

@@ -72,5 +72,7 @@ def _wrap_each(outputs: Bundle, node: Node | None = None) -> tuple[Tensor, ...]:
 
 def nodes_of(result: object) -> list[Node]:
     """The nodes that a call of an op has left: its own, and then one for each output if it has several."""
-    nodes = [x.node for x in (result if type(result) is tuple else [result]) if isinstance(x, Tensor) and x.node]
-    return [nodes[0].parents[0], *nodes] if nodes and type(result) is tuple else nodes
+    if type(result) is not tuple:
+        return [result.node] if isinstance(result, Tensor) and result.node else []
+    nodes = [x.node for x in result if isinstance(x, Tensor) and x.node]
+    return nodes and [nodes[0].parents[0], *nodes]

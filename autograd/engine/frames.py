@@ -114,7 +114,8 @@ def result_is_discarded() -> bool:
     frame: FrameType | None = sys._getframe(2)
     while frame:
         following = (dis.opname[code] for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
-        if (instruction := next((name for name in following if name != "CACHE"), "")) != "RETURN_VALUE":
+        instruction = next((name for name in following if name != "CACHE"), "")
+        if instruction != "RETURN_VALUE" and not (instruction == "JUMP_FORWARD" and is_ours(package_of(frame))):
             return instruction == "POP_TOP" and "map" not in frame.f_code.co_names  # map is a caller with no frame
         frame = frame.f_back
     return False

@@ -116,7 +116,7 @@ def new_grad(gradient: object, of: core.Tensor) -> Array:
 def lend_data(tensor: core.Tensor) -> Array:
     if tensor.node:
         note_cut(tensor)
-    return tensor.storage.lend()
+    return core.interpreter.get().storage_of(tensor).lend()
 
 
 def replace_data(tensor: core.Tensor, data: Array) -> None:

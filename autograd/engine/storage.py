@@ -100,7 +100,8 @@ def accumulate(found: dict[Node, Array], storage_of: Callable[[Tensor], Storage]
         for node in found:
             if (tensor := node.tensor()) is not None:
                 storage = storage_of(tensor)
-                found[node] = conj(found[node])
+                if storage.value.dtype.kind == "c":
+                    found[node] = conj(found[node])
                 if storage.grad is not None:
                     found[node] = storage.grad + found[node]
                 storage.grad = claim(found, node)

@@ -64,7 +64,7 @@ def _finish(tracer: Tracer, returned: object, arrays: list[Tensor]) -> Program:
     if any(x.node for x in arrays):
         raise JitError("jit: the function makes an argument need a gradient. Work on a copy, or write under no_grad().")
     for var, tensor in [*zip(program.arguments, arrays, strict=True), *program.state.items()]:
-        if (new := tracer.var(tensor)) is not var:
+        if (new := _final(tracer, tensor)) is not var:
             program.writes[var] = new
     for tensor in program.state.values():
         if isinstance(shadow := tensor.storage, Shadow) and shadow.has_new_grad():
@@ -73,13 +73,20 @@ def _finish(tracer: Tracer, returned: object, arrays: list[Tensor]) -> Program:
     return program
 
 
+def _final(tracer: Tracer, tensor: Tensor) -> Var:
+    """The variable of something that outlives the call, with its numbers, for `verifying` to check."""
+    var, value = tracer.var(tensor), tracer.stand_in(tensor)._storage.read()
+    var.value = value if var.source == "computed" and value.size > 1 else var.value
+    return var
+
+
 def _grad_of(tracer: Tracer, tensor: Tensor) -> Var | None:
-    return None if tensor.grad is None else tracer.var(tensor.grad)
+    return None if tensor.grad is None else _final(tracer, tensor.grad)
 
 
 def _result(tracer: Tracer, x: object) -> object:
     if isinstance(x, Tensor):
-        var = tracer.var(x)
+        var = _final(tracer, x)
         if id(x) in tracer.twins and isinstance(x.storage, Shadow):  # it was there before, and will be after
             return x
         is_scalar = isinstance(x.storage.read(), np.generic) or isinstance(var.value, np.bool_)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from autograd.engine.buffering import with_short_buffers
 from autograd.engine.cache import IN_PLACE
 from autograd.engine.dispatch import implements
 from autograd.engine.ownership import is_sole_owner
@@ -81,7 +82,7 @@ def _dtype_for_repeats(total: np.ndarray, index: Index) -> np.dtype | None:
 
 def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) -> np.ndarray:
     for values, index in pieces_of(operands, lengths):
-        if not _may_repeat(index):
+        if BASIC.issuperset(map(type, index)) or not _may_repeat(index):
             total[index] += values
         elif wide := _dtype_for_repeats(total, index):
             total[...] = add_in_place(total.astype(wide), values.astype(wide), *index, lengths=[len(index)])
@@ -105,7 +106,7 @@ def _scatter(*operands: Array, lengths: Sequence[int], shape: tuple[int, ...]) -
         return add_in_place(np.zeros(shape, operands[0].dtype), *operands, lengths=lengths)
     total = _zeros_around(shape, operands[0].dtype, index)
     total[index] = operands[0]
-    return add_in_place(total, *operands[1 + lengths[0] :], lengths=lengths[1:])
+    return with_short_buffers(add_in_place, total, *operands[1 + lengths[0] :], lengths=lengths[1:])
 
 
 def _zeros_around(shape: tuple[int, ...], dtype: np.dtype, index: Index) -> np.ndarray:

@@ -45,12 +45,15 @@ class TracedNumber(Tensor):
         return type(self.dtype.type(0).item())
 
 
+_NUMBERS = frozenset({TracedNumber, bool, int, float, complex})
+
+
 def result_kind(op: Primitive, args: Sequence[object]) -> type[Tensor]:
     """What eager code would get from this call."""
-    if op.rules and any(isinstance(x, Tensor) and not x._stands_in for x in args):
-        return Tensor
-    are_numbers = all(type(x) in (TracedNumber, bool, int, float, complex) for x in args)
-    return TracedNumber if are_numbers and op.like in _OPERATORS else TracedArray
+    for x in args if op.rules else ():
+        if isinstance(x, Tensor) and not x._stands_in:
+            return Tensor
+    return TracedNumber if _NUMBERS.issuperset(map(type, args)) and op.like in _OPERATORS else TracedArray
 
 
 def match_numbers(op: Primitive, args: Sequence[Array]) -> Sequence[Array]:

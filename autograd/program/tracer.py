@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import NoReturn
+from weakref import ref
 
 import numpy as np
 
@@ -22,10 +23,12 @@ from autograd.engine.bundles import nodes_of, pick
 from autograd.engine.errors import JitError
 from autograd.engine.interpreters import Nested
 from autograd.engine.modes import run_with
+from autograd.engine.snapshots import blank
 from autograd.engine.storage import Storage
 from autograd.engine.trees import leaves
 from autograd.engine.views import View
 from autograd.graph import Array, Node, Options, clock, recording
+from autograd.ops.indexing import FEW
 from autograd.ops.randomness import sample
 from autograd.program.program import Instruction, Program, Var, guard
 from autograd.program.stand_ins import (
@@ -37,8 +40,10 @@ from autograd.program.stand_ins import (
     match_numbers,
     result_kind,
 )
-from autograd.tensor import Primitive, Tensor, wrap
+from autograd.tensor import ORDINARY, Primitive, Tensor, wrap
 
+MOST_NAMED = 400  # instructions. Nobody reads a longer program, so later ones need not find their names
+_ON_PART_OF_AN_ARRAY = operator.getitem, operator.setitem, np.add.at
 _FIXES = {
     "printing": "Return the value, and print it outside.",
     "round()": "Use np.round, or round it outside.",
@@ -59,7 +64,10 @@ class Tracer(Nested):
         super().__init__()
         self.inline, self.since = inline, next(clock)
         self.program = Program()
-        self.known: dict[int, tuple[Var, Array]] = {}  # a value's id -> its variable, and the value, kept alive
+        self.known: dict[
+            int, tuple[Var, Array]
+        ] = {}  # a value's id -> its variable, and what stops the id being reused
+        self.layouts: dict[tuple, np.ndarray] = {}
         self.twins: dict[int, tuple[Tensor, Tensor]] = {}  # by the original's id: it, kept alive, and its twin
         self.generators: dict[int, np.random.Generator] = {}  # copies to draw from, so that the real ones stay put
         self.gradient_pairs: list[tuple[Var, Var]] = []  # a gradient, and what it is the gradient of
@@ -69,7 +77,9 @@ class Tracer(Nested):
         self.has_witness = False
 
     def bind(self, value: Array, var: Var) -> Array:
-        self.known[id(value)] = var, value
+        key, known = id(value), self.known
+        is_large = type(value) is np.ndarray and value.size > FEW and var.source == "computed"
+        known[key] = var, ref(value, lambda _: known.pop(key, None)) if is_large else value
         return value
 
     def var(self, x: Array) -> Var:
@@ -140,32 +150,29 @@ class Tracer(Nested):
     # Ops.
 
     def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
-        if (
-            profile := sys.getprofile()
-        ) and self.has_witness:  # it would slow each op down, and has nothing to see here
-            sys.setprofile(None)
-            try:
-                return self.apply(op, args, kwargs)
-            finally:
-                sys.setprofile(profile)
-        if op is not sample and not any(isinstance(x, Tensor) for x in args):
-            return self.outer.apply(op, args, kwargs)
-        if any(isinstance(x, Tensor) for x in leaves(kwargs)):
-            self.refuse(f"passes a traced array to {op.name} by keyword", "Pass it by position.")
-        args = [self.stand_in(x) if isinstance(x, Tensor) else x for x in match_numbers(op, args)]
-        values = [x._storage.read() if isinstance(x, Tensor) else x for x in args]
-        varies = op is sample or any(self.varies(v) for v, x in zip(values, args, strict=True) if v is not x)
-        plain = [x if v is x else wrap(v, x.node) for v, x in zip(values, args, strict=True)]
-        if op is sample:
-            if not isinstance(args[0], np.random.Generator):
-                self.refuse("draws from something other than a Generator", "Use np.random.default_rng(seed).")
-            plain[0] = self.generators.setdefault(id(args[0]), copy.deepcopy(args[0]))
+        if not (self.has_witness and (profile := sys.getprofile())):
+            return self.trace(op, args, kwargs)
+        sys.setprofile(None)  # it would slow each op down, and has nothing to see here
         try:
-            result = self.outside(self.outer.apply, op, plain, kwargs)
-        except Exception:
-            if varies:  # other numbers might not fail, and no guard could tell
-                self.refuse_later("fails, and the function carries on", "Catch the error outside, or test with `if`.")
-            raise
+            return self.trace(op, args, kwargs)
+        finally:
+            sys.setprofile(profile)
+
+    def trace(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
+        args, values, operands, varies = [*match_numbers(op, args)], [], [], op is sample
+        for i, x in enumerate(args):
+            var = None
+            if isinstance(x, Tensor):
+                args[i] = self.stand_in(x)
+                var = self.var(x := args[i]._storage.read())
+                varies = varies or var.source != "constant"
+            values.append(x)
+            operands.append(var)
+        if not (varies or any(operands)):
+            return self.outer.apply(op, args, kwargs)
+        if kwargs and any(isinstance(x, Tensor) for x in leaves(kwargs)):
+            self.refuse(f"passes a traced array to {op.name} by keyword", "Pass it by position.")
+        result = self._run(op, args, kwargs, varies)
         if not varies and not op.rules:
             return result
         kind, nodes = result_kind(op, args), nodes_of(result)
@@ -173,18 +180,41 @@ class Tracer(Nested):
             inner = run_with(recording, False, op.forward, *[self._inline_operand(x, op) for x in args], **kwargs)
             result = self._as_result(result, inner, kind, op.name)
         elif varies:
-            operands = [self._operand(x, op) if v is x else self.var(v) for v, x in zip(values, args, strict=True)]
-            var = self.note(op, operands, kwargs, _values_in(result), values)
+            listed = [var or self._operand(x, op) for var, x in zip(operands, args, strict=True)]
+            var = self.note(op, listed, kwargs, _values_in(result), values)
             result = self._as_result(result, var, kind, op.name if self.phase == "forward" and op.rules else "")
         elif not nodes and isinstance(result, Tensor):
             result = wrap(result._storage.read(), kind=kind)
-        outputs = [_values_in(result), *(_values_in(x) for x in leaves(result) if len(nodes) > 1 and x.node)]
-        for node, out in zip(nodes, outputs, strict=False):
-            read = [values[i] if i in node.parents and node.op is not pick else x for i, x in enumerate(node.args)]
-            node.cache = TracedValues(out, read)
         if nodes:
-            nodes[0].notes["operands"] = {parent: self.var(values[i]) for i, parent in nodes[0].parents.items()}
+            self._keep_for_rules(nodes, values, result)
+            nodes[0].notes["operands"] = {parent: operands[i] for i, parent in nodes[0].parents.items()}
         return result
+
+    def _run(self, op: Primitive, args: list[Array], kwargs: Options, varies: bool) -> Array:
+        if op is sample:
+            if not isinstance(args[0], np.random.Generator):
+                self.refuse("draws from something other than a Generator", "Use np.random.default_rng(seed).")
+            args = [self.generators.setdefault(id(args[0]), copy.deepcopy(args[0])), *args[1:]]
+        try:
+            if op.is_plain and self.outer is ORDINARY:
+                return self.outer.apply(op, args, kwargs)
+            plain = [wrap(x._storage.read(), x.node) if isinstance(x, Tensor) else x for x in args]
+            return self.outside(self.outer.apply, op, plain, kwargs)
+        except Exception:
+            if varies:  # other numbers might not fail, and no guard could tell
+                self.refuse_later("fails, and the function carries on", "Catch the error outside, or test with `if`.")
+            raise
+
+    def _keep_for_rules(self, nodes: list[Node], values: list[Array], result: Array) -> None:
+        node = nodes[0]
+        out, read = _values_in(result), [values[i] if i in node.parents else x for i, x in enumerate(node.args)]
+        if node.op.like in _ON_PART_OF_AN_ARRAY and 0 in node.parents:  # or a loop over rows would keep each version
+            read[0] = blank(read[0].shape, read[0].dtype)
+            out = out if node.op.like is operator.getitem else read[0]
+            node.args[0], node.out = read[0], out
+        node.cache = TracedValues(out, read)
+        for picked, x in zip(nodes[1:], (x for x in leaves(result) if x.node), strict=False):
+            picked.cache = TracedValues(_values_in(x), picked.args)
 
     def _inline_operand(self, x: Array, op: Primitive) -> Array:
         if isinstance(x, Tensor):
@@ -197,12 +227,20 @@ class Tracer(Nested):
         return self.var(x) if isinstance(x, np.ndarray) else Var(x, "constant") if isinstance(x, np.generic) else x
 
     def note(self, op: Primitive, args: list, kwargs: Options, value: Array, operands: Sequence[Array]) -> Var:
-        self.frames.update(dict.fromkeys(frames.user_frames()))
-        var = Var(np.asarray(value) if isinstance(value, bool | int | float) else value)
-        parts, arrays = ([x for x in leaves(xs) if type(x) is np.ndarray] for xs in (value, operands))
-        aliases = any(np.may_share_memory(part, array) for part in parts for array in arrays)
+        if len(self.program.instructions) < MOST_NAMED and self.phase != "backward":
+            self.frames.update(dict.fromkeys(frames.user_frames()))
+        parts = [x for x in leaves(value) if type(x) is np.ndarray]
+        views = [x for x in parts if x.base is not None or any(x is y for y in operands)]
+        aliases = any(np.may_share_memory(x, y) for x in views for y in leaves(operands) if type(y) is np.ndarray)
+        var = Var(np.asarray(value) if isinstance(value, bool | int | float) else self._without_numbers(value))
         self.program.instructions.append(Instruction(op, args, kwargs, var, self.phase, aliases))
         return var
+
+    def _without_numbers(self, value: Array) -> Array:
+        """A program needs only a large value's layout, so one array can stand for all that are laid out alike."""
+        if type(value) is not np.ndarray or value.size <= FEW or not self.inline:
+            return value
+        return self.layouts.setdefault((value.shape, value.strides, value.dtype), value)
 
     def _as_result(self, result: Array, source: Array, kind: type[Tensor], name: str) -> Array:
         """An op's result, with a Tensor for each array in it. `source` is its variable, or a result that equals it."""
@@ -246,13 +284,18 @@ class Tracer(Nested):
         self.phase = "update"
         for node, g in found.items():
             pair(g, node)
-            if not (isinstance(g, Tensor) and g.node):  # each gets a Tensor of its own, as it would an array
-                found[node] = wrap(g.storage.read() if isinstance(g, Tensor) else np.array(g), kind=TracedArray)
-        return found
+        return {node: self.as_gradient(g) for node, g in found.items()}
+
+    def as_gradient(self, g: Array) -> Tensor:
+        """Each gets a Tensor of its own, as it would an array."""
+        if isinstance(g, Tensor) and g.node:
+            return g
+        return wrap(g.storage.read() if isinstance(g, Tensor) else np.array(g), kind=TracedArray)
 
     def close(self) -> None:
         """Let go of all that was met. The Tensors of the trace point back here, which would keep it alive."""
-        self.twins, self.frames, self.known, self.gradient_pairs, self.program = {}, {}, {}, [], Program()
+        self.known.clear()
+        self.twins, self.frames, self.layouts, self.gradient_pairs, self.program = {}, {}, {}, [], Program()
 
     def refuse(self, problem: str, fix: str) -> NoReturn:
         raise _error(problem, fix)

@@ -30,6 +30,9 @@ _SILENT = {
 }  # whatever they do is no input
 
 
+_ours: dict[int, CodeType] = {}  # the code of ours that has been met, by id. Most calls are to it
+
+
 def home_of(module: object) -> str:
     """The package of a module's name. The C half of a module, such as _operator, counts as the module."""
     return str(module).partition(".")[0].lstrip("_") if module != "__main__" else "__main__"
@@ -62,11 +65,15 @@ class Witness:
         return with_profile(self.notice, function)
 
     def notice(self, frame: FrameType, event: str, callee: Any) -> None:
+        if id(frame.f_code) in _ours:
+            return
         if callee is print and event.startswith("c_"):
             self.printing += 1 if event == "c_call" else -1
+        elif frames.is_ours(_home(frame)):
+            _ours[id(frame.f_code)] = frame.f_code
         elif event == "call" and _place(frame.f_code) not in self.followed:
             self.check(_home(frame), frame.f_code.co_qualname, frames.caller_of(frame))
-        elif event == "c_call" and not frames.is_ours(_home(frame)):
+        elif event == "c_call":
             owner = callee.__self__
             kind = owner if isinstance(owner, type) else type(owner)
             kind = next((base for base in kind.__mro__ if callee.__name__ in vars(base)), kind)

@@ -12,6 +12,7 @@ import numpy as np
 
 from autograd.backward import Gradients, Parts, Step, on_arrays, on_retained_arrays
 from autograd.engine import disguise
+from autograd.engine.buffering import with_short_buffers
 from autograd.engine.cache import values_of
 from autograd.engine.conjugates import conj
 from autograd.engine.disguise import is_python_number
@@ -22,6 +23,7 @@ from autograd.engine.lifetimes import is_gone
 from autograd.engine.masks import may_leave_out
 from autograd.engine.modes import no_grad, run_with
 from autograd.engine.ownership import claim
+from autograd.engine.traits import SMALL
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
 from autograd.graph import Array, Node, ancestors, clock, recording
 from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
@@ -87,8 +89,13 @@ class Tape:
         run = disguise.Run(
             self.since, type(inputs) is np.ndarray or any(getattr(x, "_stands_in", True) for x in leaves(inputs))
         )
+        call: tuple = (f, rebuild(self.inputs, tensors))
+        if recording.get() is not True:
+            call = run_with, recording, True, *call
+        if tensors and tensors[0].size > SMALL:
+            call = with_short_buffers, *call
         try:
-            output = run.call(run_with, recording, True, f, rebuild(self.inputs, tensors))
+            output = run.call(*call)
         except (TypeError, ValueError) as error:
             if type(inputs) is list and all(type(x) in (int, float) for x in inputs):
                 error.add_note("A list is taken as separate inputs. For one vector, pass np.array(x).")

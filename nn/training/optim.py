@@ -155,11 +155,14 @@ class Adam(Optimizer):
         m *= beta1
         m += g
         v *= beta2
-        v += g * g.conj()
+        squares = g * g.conj()
+        v += squares
         m_correction = (1 - beta1) / (1 - beta1**t)
         v_correction = ((1 - beta2) / (1 - beta2**t)) ** 0.5
         lr, eps = self._lr.data[()] * m_correction / v_correction, self.eps / v_correction
-        return m / (np.sqrt(v) + eps.astype(g.dtype)), lr.astype(g.dtype)
+        root = np.sqrt(v, out=squares)  # one scratch array serves throughout, and stays in the cache
+        root += eps.astype(g.dtype)
+        return np.divide(m, root, out=root), lr.astype(g.dtype)
 
     def step(self) -> None:
         gradients = [p.grad for p in self.params]

@@ -6,10 +6,11 @@ If anything suggests that another row could go another way, there is no result, 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from autograd.backward import Gradients, Parts, Step, Wanted
 from autograd.engine import disguise
 from autograd.engine.bundles import pick
 from autograd.engine.dispatch import Function
@@ -78,15 +79,15 @@ class RowTracer(Tracer):
             raise Unrepeatable("its graph was not made by ops alone")
         return False
 
-    def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
+    def trace(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
         if op is sample:
             raise Unrepeatable("each row draws random numbers of its own")
         live = []
-        if self.makers or any(isinstance(x, Tensor) and x.node for x in args):
+        if op.rules and (self.makers or any([getattr(x, "node", None) for x in args])):  # noqa: C419  (quicker)
             args = [self.stand_in(x) if isinstance(x, Tensor) else x for x in args]
-            live = [i for i, x in enumerate(args) if self.leads_outside(x)] if op.rules and recording.get() else []
+            live = [i for i, x in enumerate(args) if self.leads_outside(x)] if recording.get() else []
         self.inline, count = not live, len(self.program.instructions)  # only the op itself has its rules
-        result = super().apply(op, args, kwargs)
+        result = super().trace(op, args, kwargs)
         if live:
             self.live[self.program.instructions[count]] = live
         for x in leaves(result):
@@ -95,6 +96,13 @@ class RowTracer(Tracer):
             elif isinstance(x, Tensor) and x.node:
                 x.node.notes["is inside"] = True
         return result
+
+    def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
+        def on_stand_ins(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+            return step(node, as_tensor(g), positions)
+
+        found = with_profile(None, lambda: self.outer.gradients(seeds, on_stand_ins, wanted, masked))
+        return {node: self.as_gradient(g) for node, g in found.items()}
 
     def note(self, op: Primitive, args: list, kwargs: Options, value: Array, operands: Sequence[Array]) -> Var:
         var = Var(np.asarray(value) if isinstance(value, bool | int | float) else value)
@@ -183,17 +191,15 @@ def _replay(tracer: RowTracer, outputs: list[tuple], size: int) -> list[Array]:
             if last_use[var] is step:
                 values.pop(var, None)
 
+    taken = [x for x in tracer.inputs.values() if type(x) is np.ndarray]
+
     def stacked(var: Var, is_tensor: bool, is_live: bool) -> Array:
-        y = value_of(var, is_live)
-        is_fresh = (
-            var in rows and var not in tracer.inputs and type(y) is np.ndarray and y.flags.writeable and y.base is None
-        )
-        y = (
-            y
-            if is_fresh and [each for each, _, _ in outputs].count(var) == 1
-            else (y if var in rows else with_rows(y, size)).copy()
-        )
-        return as_tensor(y) if is_tensor else y.numpy() if isinstance(y, Tensor) else y
+        y = value_of(var, is_live) if var in rows else with_rows(value_of(var, is_live), size)
+        is_fresh = type(y) is np.ndarray and y.flags.writeable and not any(np.may_share_memory(y, x) for x in taken)
+        taken.extend([y] * is_fresh)
+        if is_tensor:
+            return as_tensor(y if is_fresh else y.copy())
+        return y.numpy() if isinstance(y, Tensor) else y if is_fresh else y.copy()
 
     return [var and stacked(var, *form) for var, *form in outputs]
 

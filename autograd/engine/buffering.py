@@ -1,0 +1,14 @@
+"""NumPy copies strided operands into a buffer to lengthen its inner loop. For rows of a few hundred, that halves its speed."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+@np.errstate()  # it also puts the buffer's size back
+def with_short_buffers(function: Callable[..., T], *args: object, **kwargs: object) -> T:
+    np.setbufsize(512)
+    return function(*args, **kwargs)
