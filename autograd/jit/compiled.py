@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import linecache
 import re
 import threading
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -35,14 +37,15 @@ PATIENCE = 32  # calls that fit no program. After so many, most such calls run e
 class Compiled(Wrapper):
     """A function that runs as generated code. `source` is the code that ran last."""
 
-    def __init__(self, f: Function, backend: str) -> None:
-        super().__init__(f, backend)
-        self.backend, self.emitter = backend, Emitter
+    def __init__(self, f: Function, backend: str, exact: bool = False) -> None:
+        super().__init__(f, backend, exact)
+        self.backend = backend
+        self.emitter: Callable[[Program], Emitter] = Emitter
         if backend == "numba":
-            from autograd.jit.loops import LoopEmitter
+            from autograd.jit.native.emitter import NativeEmitter
 
-            self.emitter = LoopEmitter
-        self.programs: list[tuple[Function, str]] = []  # the most recently used first
+            self.emitter = functools.partial(NativeEmitter, exact=exact)
+        self.programs: list[tuple[Function, str, Callable[[], str]]] = []  # the most recently used first
         self.traces = self.misses = 0
         self.obstacle = "it has not been called"  # why the last call that was traced made no program
         self.lock = threading.RLock()  # a program's buffers serve one call at a time
@@ -51,7 +54,8 @@ class Compiled(Wrapper):
     def source(self) -> str:
         if not self.programs:
             raise AttributeError(f"There is no source: the function runs eagerly, since {self.obstacle}.")
-        return self.programs[0][1]
+        _, source, listing = self.programs[0]
+        return listing() + source
 
     def __call__(self, *args: object, **kwargs: object) -> Tree:
         if (
@@ -131,7 +135,7 @@ class Compiled(Wrapper):
             var.value = tensor.data
         simplify(program)
         emitter = self.emitter(program)
-        self.programs = [(entry.finish(emitter), emitter.source), *self.programs[: CACHE_SIZE - 1]]
+        self.programs = [(entry.finish(emitter), emitter.source, emitter.listing), *self.programs[: CACHE_SIZE - 1]]
         self.traces += 1
         return result
 

@@ -6,6 +6,7 @@ import keyword
 import re
 import sys
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from autograd.tensor import Primitive
 REDUCTIONS: dict[object, str] = {np.sum: "np.add.reduce", np.max: "np.maximum.reduce", np.min: "np.minimum.reduce"}
 _SCALAR_ARITHMETIC = np.add, np.subtract, np.multiply, np.divide, np.power
 _NUMBER_NAMES = {0: "zero", 1: "one", 2: "two", 0.5: "half", -1: "minus_one"}
-_RESERVED = "np step numba kernel pointer scratch gemm constants range float int bool slice abs".split()
+_RESERVED = "np step range float int bool slice abs".split()
 
 
 class Names:
@@ -62,7 +63,8 @@ class Emitter(Notation):
         self.body: list[str] = []  # runs on each call
         self.declared: dict[Any, str] = {}
         self.fixed_views: set[Var] = set()
-        self.kernels: list[str] = []
+        self.python_writes = program.writes  # those that are not made by native code
+        self.listing: Callable[[], str] = str  # gives comments on what the source calls
         self.phase = ""
         self.calls_numpy = False
         self.first_write = sys.maxsize  # the line of the body that first changes something that outlives the call
@@ -75,7 +77,7 @@ class Emitter(Notation):
         held = [f"{name}: {_describe(x)}" for name, x in self.namespace.items() if isinstance(x, np.ndarray)]
         header = ["# Held from call to call:", *(f"#   {line}" for line in held)] if held else []
         function = [f"def step({', '.join(parameters)}):", *(f"    {line}".rstrip() for line in self.body)]
-        self.source = "\n".join([*header, *self.setup, *self.kernels, "", "", *function]).strip() + "\n"
+        self.source = "\n".join([*header, *self.setup, "", "", *function]).strip() + "\n"
 
     def fills(self, step: Instruction) -> bool:
         """Whether the instruction can write its result into a given array."""
@@ -229,7 +231,7 @@ class Emitter(Notation):
             else:
                 outputs.append(name if self.is_array(var) else f"np.asarray({name})")
             unclaimed.discard(var)
-        left = {target: new for target, new in self.program.writes.items() if self.memory.home.get(new) is not target}
+        left = {target: new for target, new in self.python_writes.items() if self.memory.home.get(new) is not target}
         sources = {target: self.spell(new) for target, new in left.items()}
         for target, new in left.items():
             if any(owner in left for owner in self.memory.owners(new)):  # as when two arrays are swapped

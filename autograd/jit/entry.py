@@ -11,7 +11,7 @@ from autograd.engine.trees import attributes, children, is_nest, with_attributes
 from autograd.graph import Array, Node, Options, recording
 from autograd.jit.capture import is_array_argument
 from autograd.jit.emit import Emitter
-from autograd.jit.resuming import load
+from autograd.jit.resuming import Mismatch, load
 from autograd.ops.randomness import sample
 from autograd.program.guards import HELPERS, Fact, Watch
 from autograd.program.program import Program, Result, Var
@@ -138,7 +138,8 @@ class Entry:
         ending = [f"{self.hold(tensor.storage)}.grad = {var and next(places)}" for tensor, var in program.new_grads]
         ending += [f"{self.hold(flag.restore)}()" for flag in self.flags]
         on_error = ["if (outputs := finish_step(error)) is None:", *rewind, "    raise", *ending, "raise"]
-        lines += ["try:", f"    {call}", "except BaseException as error:", *_indent(on_error)]
+        lines += ["try:", f"    {call}", f"except {self.hold(Mismatch)}:", "    outputs = None"]
+        lines += ["except BaseException as error:", *_indent(on_error)]
         return [
             *lines,
             "if outputs is None:",

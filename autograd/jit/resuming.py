@@ -14,6 +14,10 @@ from autograd.jit.emit import Emitter
 _files = itertools.count(1)
 
 
+class Mismatch(Exception):
+    """Native code met a guard that failed, and has changed nothing."""
+
+
 def load(emitter: Emitter) -> tuple[Function, Function]:
     """The generated function, and one that takes an error from it and gives its outputs, or None if nothing changed."""
     file, lines, namespace = f"<jit {next(_files)}>", emitter.source.splitlines(True), emitter.namespace

@@ -29,6 +29,7 @@ class Var:
     source: str = "computed"  # or "argument", "state", "gradient" (a `.grad` from before), "constant"
     name: str = ""
     gradient_of: Var | None = None
+    is_seed: bool = False  # the identity matrix that a Jacobian starts from
 
     @property
     def is_named(self) -> bool:

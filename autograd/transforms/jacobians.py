@@ -118,7 +118,10 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
     assert y.node
     seeds = np.zeros((len(rows), y.size), y.dtype)
     seeds.flat[rows.start :: y.size + 1] = seed.conjugate()
-    step = Batched({y.node: seeds.reshape(len(rows), *y.shape)}, len(rows), tape.between)
+    seeds = seeds.reshape(len(rows), *y.shape)
+    if isinstance(tracer := current(interpreter), Tracer):
+        tracer.var(seeds).is_seed = len(rows) == y.size and y.ndim == 1
+    step = Batched({y.node: seeds}, len(rows), tape.between)
     del seeds
     try:
         with np.errstate(all="ignore"):

@@ -1,10 +1,10 @@
-"""The table of ops and the random programs, compiled against eager. Numba gets a sample, as it is slow to compile."""
+"""The table of ops and the random programs, compiled against eager."""
 
 import os
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from numpy.testing import assert_allclose
 from op_table import TABLE, is_accepted, takes_complex
 from programs import programs
@@ -38,33 +38,25 @@ def check_compiled(f, arrays, backend):
             assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+BACKENDS = pytest.mark.parametrize("backend", ["numpy", "numba"])
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@BACKENDS
 @pytest.mark.parametrize("row", TABLE, ids=repr)
-def test_each_op_compiles(row):
+def test_each_op_compiles(row, backend):
     for seed in range(8 if DEEP else 2):
-        check_compiled(*row.sample(seed), "numpy")
+        check_compiled(*row.sample(seed), backend)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@BACKENDS
 @pytest.mark.parametrize("row", [*filter(takes_complex, TABLE)], ids=repr)
-def test_each_op_compiles_on_complex_numbers(row):
+def test_each_op_compiles_on_complex_numbers(row, backend):
     cases = (case for case in map(row.on_complex().sample, range(20)) if is_accepted(*case))
-    check_compiled(*next(cases), "numpy")
+    check_compiled(*next(cases), backend)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("row", TABLE if DEEP else TABLE[::16], ids=repr)
-def test_each_op_compiles_to_loops(row):
-    for seed in range(4 if DEEP else 1):
-        check_compiled(*row.sample(seed), "numba")
-
-
+@BACKENDS
 @given(programs())
-def test_random_programs_compile(case):
-    check_compiled(*case, "numpy")
-
-
-@settings(max_examples=25 if DEEP else 2)
-@given(programs())
-def test_random_programs_compile_to_loops(case):
-    check_compiled(*case, "numba")
+def test_random_programs_compile(backend, case):
+    check_compiled(*case, backend)

@@ -1,0 +1,452 @@
+"""Turn each instruction into nodes. What has no native form stays a call of NumPy, in its place among them."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from autograd.graph import Array
+from autograd.jit.native import arithmetic
+from autograd.jit.native.nodes import Node, Ref, Shape, dense_strides, identity, spelled_out
+from autograd.ops.arguments import axes_of
+from autograd.ops.indexing import add_at, is_basic, pieces_of, scatter
+from autograd.ops.joining import places_in_concatenation
+from autograd.ops.reductions import quick_sum
+from autograd.program.program import Instruction, Program, Var, guard
+
+BOOL, INDEX = np.dtype(bool), np.dtype(np.intp)
+SHORT = 6  # terms. A sum of so few is written out, so that it fuses like any other formula
+SMALL_PRODUCT = 2048  # multiplications. Below this, calling BLAS costs more than it saves
+DEEPEST = 40  # ops in one formula, one inside the other
+REDUCTIONS: dict[object, np.ufunc] = {
+    np.sum: np.add,
+    quick_sum.like: np.add,
+    np.count_nonzero: np.add,
+    np.prod: np.multiply,
+}
+REDUCTIONS |= {np.max: np.maximum, np.min: np.minimum, np.any: np.logical_or, np.all: np.logical_and}
+
+Box = tuple[range, ...]
+Piece = tuple[Ref, Sequence[Array]]  # values, and the index that they go to
+
+
+class Unsupported(Exception):
+    """The instruction is left to NumPy."""
+
+
+class Lowering:
+    def __init__(self, program: Program, exact: bool) -> None:
+        """With `exact`, nothing is added up in another order than NumPy's."""
+        self.exact = exact
+        self.nodes: list[Node] = []
+        self.refs: dict[Var, Ref] = {}
+        self.outside: dict[Var, Node] = {}  # the variables that Python has
+        self.views: dict[Var, Instruction] = {}
+        self.diagonals: set[Var] = set()  # a Jacobian's seed, and its multiples: square, and 0 off the diagonal
+        for step in program.instructions:
+            try:
+                if not all(map(is_native, (step.out, *step.reads))):
+                    raise Unsupported
+                self.refs[step.out] = self.lower(step)
+            except Unsupported:
+                self.leave_to_numpy(step)
+
+    # Between Python and native code.
+
+    def ref(self, x: Array, dtype: np.dtype | None = None) -> Ref:
+        if not isinstance(x, Var):
+            if dtype is None or type(x) not in (bool, int, float) or (type(x) is int and not _fits(x, dtype)):
+                raise Unsupported
+            return self.number(x, dtype)
+        if x not in self.refs:
+            flat = np.asarray(x.value).reshape(-1) if x.source == "constant" else None
+            if flat is not None and all(part.tobytes() == flat[:1].tobytes() * len(part) for part in (flat[:8], flat)):
+                self.refs[x] = self.number(flat[0], x.dtype).broadcast(x.shape)
+            else:
+                self.refs[x] = self.outer_node(x, "memory").whole()
+        return self.refs[x] if dtype is None else self.cast(self.refs[x], dtype)
+
+    def outer_node(self, var: Var, kind: str, step: Instruction | None = None, args: Sequence[Ref] = ()) -> Node:
+        is_array = is_native(var)
+        node = self.outside[var] = self.add(
+            Node(kind, var.shape if is_array else (), var.dtype if is_array else BOOL, step, args)
+        )
+        node.is_outside, node.strides = True, var.value.strides if is_array else ()
+        if kind == "python" and is_array:  # the emitter sees to that
+            node.strides = np.empty_like(var.value).strides
+        if var.source in ("constant", "state"):
+            node.array = np.asarray(var.value)
+        return node
+
+    def for_python(self, var: Var) -> list[Ref]:
+        """See to it that Python has `var`."""
+        if var not in self.outside and var in self.views:
+            self.leave_to_numpy(self.views[var])
+        elif var not in self.outside and var.source == "computed":
+            self.outside[var] = self.own_copy(self.refs[var], var)
+            self.outside[var].is_outside = True
+        return [self.outside[var].whole()] if var in self.outside else []
+
+    def leave_to_numpy(self, step: Instruction) -> None:
+        needs = [ref for var in step.reads for ref in self.for_python(var)]
+        node = self.outer_node(step.out, "python", step, needs)
+        self.refs.setdefault(step.out, node.whole())
+
+    def own_copy(self, ref: Ref, like: Var) -> Node:
+        """A node that holds just these numbers, laid out as in eager code, and that has no other job."""
+        node, strides = ref.node, dense_strides(like.shape, like.dtype.itemsize, like.axis_order[0])
+        is_free = node.kind not in ("number", "python") and node.owner is node and not node.is_outside
+        if not (is_free and ref == node.whole() and ref.lies_as(strides)):
+            node = self.add(Node("map", ref.shape, node.dtype, None, [ref]))
+        node.is_stored, node.strides = True, strides
+        return node
+
+    # Making nodes.
+
+    def add(self, node: Node) -> Node:
+        node.is_stored |= node.depth > DEEPEST or (node.kind == "map" and not node.shape)
+        if node.is_stored:
+            node.cost = node.depth = 0
+        self.nodes.append(node)
+        return node
+
+    def number(self, x: Array, dtype: np.dtype) -> Ref:
+        with np.errstate(all="ignore"):
+            return Ref(Node("number", (), dtype, dtype.type(x)), (), ())
+
+    def apply(self, function: Array, *args: Ref, dtype: np.dtype | None = None, template: str | None = None) -> Ref:
+        """An elementwise op on operands of one dtype."""
+        given, shape = args[-1].node.dtype, args[0].shape
+        if function in (np.maximum, np.minimum) and given.kind == "f":
+            template = arithmetic.extreme(function, given, False)
+        if not (template := template or arithmetic.TEMPLATES[given.kind].get(function)):
+            raise Unsupported
+        shape = shape if all(arg.shape == shape for arg in args) else np.broadcast_shapes(*[arg.shape for arg in args])
+        node = self.add(
+            Node("map", shape, dtype or given, (function, template), [arg.broadcast(shape) for arg in args])
+        )
+        node.cost += 8 * (function in (np.divide, np.sqrt) and not node.is_stored)
+        return node.whole()
+
+    def cast(self, ref: Ref, dtype: np.dtype) -> Ref:
+        if ref.node.dtype == dtype:
+            return ref
+        if not (template := arithmetic.conversion(ref.node.dtype, dtype)):
+            raise Unsupported
+        return self.apply(dtype.type, ref, dtype=dtype, template=template)
+
+    def where(self, condition: Ref, x: Ref, y: Ref) -> Ref:
+        return self.apply(np.where, condition, x, y, template=arithmetic.SELECT)
+
+    def stored(self, ref: Ref, strides: Shape | None = None) -> Ref:
+        """The same numbers in memory, with these strides if they matter."""
+        if (
+            ref.node.kind == "number"
+            or (strides is not None and not ref.lies_as(strides))
+            or (not ref.node.is_stored and math.prod(ref.shape) < ref.node.size)
+        ):
+            ref = self.add(Node("map", ref.shape, ref.node.dtype, None, [ref])).whole()
+            ref.node.strides = strides or ref.node.strides
+        ref.node.is_stored = True
+        return ref
+
+    def reduce(self, function: np.ufunc, ref: Ref, axes: Sequence[int]) -> Ref:
+        kept = [axis for axis in range(len(ref.shape)) if axis not in axes]
+        ref, shape = ref.transposed([*kept, *axes]), tuple(ref.shape[axis] for axis in kept)
+        if math.prod(ref.shape[len(kept) :]) > SHORT:
+            return self.add(Node("reduce", shape, ref.node.dtype, function, [ref])).whole()
+        terms = [ref.sliced([..., *place]) for place in np.ndindex(ref.shape[len(kept) :])]
+        start = [self.number(0, ref.node.dtype)] * (function is np.add)  # so that -0 alone sums to 0, as in NumPy
+        return functools.reduce(functools.partial(self.apply, function), start + terms)
+
+    # Instructions.
+
+    def lower(self, step: Instruction) -> Ref:
+        first, made = len(self.nodes), self._lower(step)
+        ref, (order, _) = made, step.out.axis_order
+        for node in self.nodes[first:] if order != tuple(range(len(order))) else ():
+            if node.kind in ("map", "reduce") and node.shape == ref.shape and not node.is_stored:
+                node.strides = dense_strides(node.shape, node.dtype.itemsize, order)  # as eager code has it
+        return ref
+
+    def _lower(self, step: Instruction) -> Ref:
+        op, like, args, options, out = step.op, step.like, step.args, step.kwargs, step.out
+        if op is guard:
+            return self.add(
+                Node(
+                    "guard",
+                    (),
+                    BOOL,
+                    None,
+                    [self.apply(np.equal, self.ref(args[0]), self.ref(args[1], args[0].dtype), dtype=BOOL)],
+                )
+            ).whole()
+        if step.is_view:
+            return self.view(step)
+        if not op.is_plain:
+            raise Unsupported
+        if step.is_ufunc:
+            return self.ufunc(step)
+        if like in (np.astype, np.copy):
+            return self.ref(args[0], out.dtype)
+        if like is np.where:
+            return self.where(self.ref(args[0]), *[self.ref(x, out.dtype) for x in args[1:]])
+        if like is np.clip and out.dtype.kind == "f":
+            result, bounds = self.ref(args[0], out.dtype), [self.ref(x, out.dtype) for x in args[1:]]
+            for name, bound in zip(("clip from below", "clip from above"), bounds, strict=True):
+                template = arithmetic.extreme(name, out.dtype, not any(x.shape for x in bounds))
+                result = self.apply(np.fmax if "below" in name else np.fmin, result, bound, template=template)
+            return result
+        if like in REDUCTIONS:
+            return self.reduction(step)
+        if like in (np.matmul, np.dot) and not self.exact and out.dtype.kind == "f":
+            return self.product(*args, out)
+        if like in (np.concatenate, np.stack):
+            axis, refs = options["axis"] % len(out.shape), [self.ref(x, out.dtype) for x in args]
+            places = (
+                [(*[slice(None)] * axis, i) for i in range(len(refs))]
+                if like is np.stack
+                else places_in_concatenation(refs, axis)
+            )
+            return self.filled(out, zip(refs, places, strict=True))
+        if like is np.roll and len(options["axis"]) == len(options["shift"]) == 1:
+            x, axis = self.ref(args[0]), options["axis"][0] % len(out.shape)
+            before, cut = [slice(None)] * axis, options["shift"][0] % out.shape[axis]
+            halves = [(slice(-cut, None), slice(cut)), (slice(-cut), slice(cut, None))] if cut else [(slice(None),) * 2]
+            return self.filled(out, [(x.sliced([*before, source]), [*before, target]) for source, target in halves])
+        if like is operator.setitem:
+            return self.overlaid(out, self.ref(args[0]), [(self.ref(args[1], out.dtype), args[2:])], adding=False)
+        if op in (scatter, add_at):
+            pieces = [*pieces_of(args[op is add_at :], options["lengths"])]
+            if any(values.dtype != out.dtype for values, _ in pieces if isinstance(values, Var)):
+                raise Unsupported
+            base = self.ref(args[0]) if op is add_at else self.number(0, out.dtype).broadcast(out.shape)
+            return self.overlaid(
+                out, base, [(self.ref(values, out.dtype), index) for values, index in pieces], adding=True
+            )
+        raise Unsupported
+
+    def view(self, step: Instruction) -> Ref:
+        x, shape = self.ref(step.args[0]), step.out.shape
+        if step.like is operator.getitem:
+            x = x.sliced(step.args[1:])
+            if x.node.kind == "memory" and not x.node.owner.is_outside and math.prod(shape) * 8 < x.node.size:
+                return self.stored(
+                    self.add(Node("map", shape, x.node.dtype, None, [x])).whole()
+                )  # so that it can be written over
+        elif step.like is np.transpose:
+            x = x.transposed(step.kwargs["axes"] or range(len(shape))[::-1])
+        elif step.like is np.broadcast_to:
+            x = x.broadcast(shape)
+        elif x.node.kind == "number":
+            x = Ref(x.node, (), shape)
+        elif split := x.split(shape):
+            x = split
+        else:
+            x, alias = (
+                self.stored(x, dense_strides(x.shape, x.node.dtype.itemsize)),
+                Node("memory", shape, x.node.dtype),
+            )
+            alias.owner, alias.offset = x.node.owner, x.node.address(x.index, len(x.shape))[0]
+            x = alias.whole()
+        if step.aliases:  # then NumPy can take it again for nothing
+            self.views[step.out] = step
+        return x
+
+    def ufunc(self, step: Instruction) -> Ref:
+        f, dtypes, dtype = step.like, step.loop_dtypes, step.out.dtype
+        if len(set(dtypes)) > 1 or not arithmetic.is_supported(dtypes[0]):
+            raise Unsupported
+        x, *rest = args = [self.ref(x, dtypes[0]) for x in step.args]
+        zero, one, is_float = self.number(0, dtypes[0]), self.number(1, dtypes[0]), dtypes[0].kind == "f"
+        self._note_diagonal(step)
+        if f is np.positive:
+            return x
+        if f is np.square:
+            return self.apply(np.multiply, x, x)
+        if f in (np.invert, np.logical_not) and dtypes[0] == BOOL:
+            return self.apply(np.logical_xor, x, one)
+        if f is np.negative and not is_float:
+            return self.apply(np.subtract, zero, x)
+        if f in (np.isinf, np.isfinite) and is_float:
+            test = np.equal if f is np.isinf else np.less
+            return self.apply(test, self.apply(np.absolute, x), self.number(np.inf, dtypes[0]), dtype=BOOL)
+        if f is np.sign and is_float:
+            flat = self.apply(np.absolute, x)  # 0 for either zero, and NaN for NaN
+            below = self.where(self.apply(np.less, x, zero, dtype=BOOL), self.number(-1, dtype), flat)
+            return self.where(self.apply(np.greater, x, zero, dtype=BOOL), one, below)
+        n = rest[0].node.op if f is np.power and is_float and rest[0].node.kind == "number" and not self.exact else 0
+        if (f is np.reciprocal and is_float) or n in range(-16, 0):
+            return self.apply(np.divide, one, self.raised(x, int(-n or 1))).broadcast(step.out.shape)
+        if n in range(1, 17):
+            return self.raised(x, int(n)).broadcast(step.out.shape)
+        try:
+            return self.apply(f, *args, dtype=dtype)
+        except Unsupported:
+            if not is_float or (
+                self.exact and not step.out.shape
+            ):  # Python's arithmetic on one number is not NumPy's loop
+                raise
+        strides = dense_strides(step.out.shape, dtypes[0].itemsize, step.out.axis_order[0])
+        if step.out.shape:
+            args = [self.stored(x) if not x.shape else self.stored(x.broadcast(step.out.shape), strides) for x in args]
+        node = self.add(Node("loop", step.out.shape, dtype, f, args))
+        node.strides = dense_strides(node.shape, dtype.itemsize, step.out.axis_order[0])
+        return node.whole()
+
+    def raised(self, x: Ref, n: int) -> Ref:
+        if n == 1:
+            return x
+        half = self.raised(x, n // 2)
+        return (
+            self.apply(np.multiply, self.apply(np.multiply, half, half), x)
+            if n % 2
+            else self.apply(np.multiply, half, half)
+        )
+
+    def _is_diagonal(self, x: Array) -> bool:
+        return isinstance(x, Var) and (x.is_seed or x in self.diagonals)
+
+    def _note_diagonal(self, step: Instruction) -> None:
+        marks = [self._is_diagonal(x) and x.shape == step.out.shape for x in step.args]
+        keeps_zeros = {
+            np.multiply: any(marks),
+            np.divide: marks[0],
+            np.negative: marks[0],
+            np.add: all(marks),
+            np.subtract: all(marks),
+        }
+        if keeps_zeros.get(step.like):  # type: ignore[call-overload]
+            self.diagonals.add(step.out)
+
+    def reduction(self, step: Instruction) -> Ref:
+        (x, *rest), function, out = step.args, REDUCTIONS[step.like], step.out
+        if (
+            len(rest) > 1
+            or step.kwargs.keys() - {"axis", "keepdims"}
+            or (self.exact and out.dtype.kind == "f" and function in (np.add, np.multiply))
+        ):
+            raise Unsupported
+        ref = self.ref(x, BOOL) if step.like is np.count_nonzero else self.ref(x)
+        axes = axes_of(x.value, rest[0] if rest else step.kwargs.get("axis")) if x.shape else ()
+        return self.reduce(function, self.cast(ref, out.dtype), sorted(axes)).split(out.shape)  # type: ignore[return-value]
+
+    def product(self, left: Var, right: Var, out: Var) -> Ref:
+        a, b = self.ref(left, out.dtype), self.ref(right, out.dtype)
+        if len(out.shape) == 2 and (self._is_diagonal(left) or self._is_diagonal(right)):
+            if self._is_diagonal(left):
+                return self.apply(np.multiply, a.at(identity(2, (0, 0)), out.shape), b)
+            return self.apply(np.multiply, a, b.at(identity(2, (1, 1)), out.shape))
+        a, b = a if len(a.shape) > 1 else a.sliced([None]), b if len(b.shape) > 1 else b.sliced([..., None])
+        (rows, inner), columns = a.shape[-2:], b.shape[-1]
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        if min(rows, inner, columns) == 1 or rows * inner * columns <= SMALL_PRODUCT:
+            terms = self.apply(np.multiply, a.sliced([..., None]), b.sliced([..., None, slice(None), slice(None)]))
+            return self.reduce(np.add, terms, [len(batch) + 1]).split(out.shape)  # type: ignore[return-value]
+        if len(batch) > 2:
+            raise Unsupported
+        args = [self._for_blas(x).broadcast((*batch, *x.shape[-2:])) for x in (a, b)]
+        return self.add(Node("loop", out.shape, out.dtype, np.matmul, args)).whole()
+
+    def _for_blas(self, x: Ref) -> Ref:
+        """BLAS needs each matrix's rows, or else its columns, to be unbroken."""
+        (rows, columns), (down, across), itemsize = x.shape[-2:], x.strides()[-2:], x.node.dtype.itemsize
+        is_fit = (across == itemsize and down >= columns * itemsize) or (down == itemsize and across >= rows * itemsize)
+        return self.stored(x, None if is_fit else dense_strides(x.shape, itemsize))
+
+    # Arrays that are put together from pieces.
+
+    def blank(self, like: Var) -> Ref:
+        node = self.add(Node("memory", like.shape, like.dtype))
+        node.strides = dense_strides(like.shape, like.dtype.itemsize, like.axis_order[0])
+        return node.whole()
+
+    def write(self, target: Ref, values: Ref) -> None:
+        if 0 not in target.shape:
+            extra = max(len(values.shape) - len(target.shape), 0)  # NumPy lets them have leading axes of size 1
+            self.add(
+                Node(
+                    "write",
+                    target.shape,
+                    target.node.dtype,
+                    target,
+                    [values.sliced([0] * extra).broadcast(target.shape)],
+                )
+            )
+
+    def filled(self, out: Var, pieces: Iterator[Piece] | Sequence[Piece]) -> Ref:
+        total = self.blank(out)
+        for values, index in pieces:
+            self.write(total.sliced(index), values)
+        return total
+
+    def overlaid(self, out: Var, base: Ref, pieces: Sequence[Piece], adding: bool) -> Ref:
+        """`base`, with each piece added to it or put in its place."""
+        if not all(is_basic(index) for _, index in pieces):
+            raise Unsupported
+        boxes = [_box(index, out.shape) for _, index in pieces]
+        inside = functools.reduce(_overlap, boxes) if all(boxes) and len(boxes) <= 16 else ()
+        if (
+            not inside
+            or math.prod(map(len, inside)) * 2 < out.value.size
+            or any(len(x.shape) > len(out.shape) for x, _ in pieces)
+        ):
+            if base.node.is_stored:  # these may read the base, whose memory the result may take over
+                pieces = [(self.add(Node("map", x.shape, out.dtype, None, [x])).whole(), index) for x, index in pieces]
+                for x, _ in pieces:
+                    x.node.is_stored = True
+            total = self.blank(out)
+            self.write(total, base)
+            for values, index in pieces:
+                target = total.sliced(index)
+                values = values.sliced([0] * max(len(values.shape) - len(target.shape), 0))
+                self.write(target, self.apply(np.add, target, values) if adding and 0 not in target.shape else values)
+            return total
+
+        # Most elements get a term from every piece, as in a stencil. Each gathers its terms, and is written once.
+        def part(values: Ref, box: Box, of: Box) -> Ref:
+            offsets = [slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, of, strict=True)]
+            return values.broadcast(tuple(map(len, of))).sliced(offsets)
+
+        total, everything = self.blank(out), tuple(map(range, out.shape))
+        for border in _around(inside, everything):
+            self.write(part(total, border, everything), part(base, border, everything))
+            for (values, _), box in zip(pieces, boxes, strict=True):
+                if adding and all(shared := _overlap(border, box)):
+                    target = part(total, shared, everything)
+                    self.write(target, self.apply(np.add, target, part(values, shared, box)))
+        terms = [part(base, inside, everything)] * adding + [
+            part(x, inside, box) for (x, _), box in zip(pieces, boxes, strict=True)
+        ]
+        self.write(part(total, inside, everything), functools.reduce(functools.partial(self.apply, np.add), terms))
+        return total
+
+
+def is_native(var: Var) -> bool:
+    return isinstance(var.value, np.ndarray | np.generic) and var.value.size > 0 and arithmetic.is_supported(var.dtype)
+
+
+def _fits(x: int, dtype: np.dtype) -> bool:
+    return abs(x) < 2**63 if dtype.kind in "fb" else np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
+
+
+def _box(index: Sequence[Array], shape: Shape) -> Box:
+    """The elements that an index picks, if it is plain slices."""
+    parts = spelled_out(index, len(shape))
+    if not all(type(part) is slice and part.step in (None, 1) for part in parts):
+        return ()
+    return tuple(range(n)[part] for n, part in zip(shape, parts, strict=True))
+
+
+def _overlap(a: Box, b: Box) -> Box:
+    return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
+
+
+def _around(inside: Box, everything: Box) -> Iterator[Box]:
+    for axis, (ours, whole) in enumerate(zip(inside, everything, strict=True)):
+        for side in filter(None, (range(ours.start), range(ours.stop, whole.stop))):
+            yield *inside[:axis], side, *everything[axis + 1 :]
