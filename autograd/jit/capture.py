@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from autograd.engine import frames
 from autograd.engine.dispatch import Function
 from autograd.engine.errors import JitError
 from autograd.engine.inputs import IMMUTABLE
@@ -69,7 +68,10 @@ def _finish(tracer: Tracer, returned: object, arrays: list[Tensor]) -> Program:
     for tensor in program.state.values():
         if isinstance(shadow := tensor.storage, Shadow) and shadow.has_new_grad():
             program.new_grads.append((tensor, _grad_of(tracer, tensor)))
-    _name_after_locals(tracer)
+    tracer.name_after_locals()
+    for gradient, of in tracer.gradient_pairs:  # one array may be the gradient of several
+        if of.is_named or not (gradient.gradient_of and gradient.gradient_of.is_named):
+            gradient.gradient_of = of
     return program
 
 
@@ -112,15 +114,3 @@ def _result(tracer: Tracer, x: object) -> object:
         )
     tracer.program.results.append(result)
     return result
-
-
-def _name_after_locals(tracer: Tracer) -> None:
-    for frame in tracer.frames:
-        for name, x in frames.local_variables(frame):
-            if isinstance(x, Tensor) and x._storage.born > tracer.since and id(x._storage.value) in tracer.known:
-                var = tracer.var(x._storage.value)
-                if var.source == "computed":
-                    var.name = x.name or (name if not var.is_named else var.name)
-    for gradient, of in tracer.gradient_pairs:  # one array may be the gradient of several
-        if of.is_named or not (gradient.gradient_of and gradient.gradient_of.is_named):
-            gradient.gradient_of = of

@@ -54,7 +54,7 @@ def has_several_winners(out: Array, x: Array, axis: Axis, keepdims: bool) -> Arr
 
 def _reducing(combine: np.ufunc) -> Callable[..., Array]:
     """NumPy makes a call for each row. If the rows are short, going column by column gives the same much sooner."""
-    reduce = combine.reduce
+    reduce: Callable[..., Array] = combine.reduce
 
     def forward(x: Array, axis: Axis, keepdims: Any) -> Array:
         if x.size <= MANY or axis not in (-1, x.ndim - 1) or not 1 < x.shape[-1] < 8 or x.dtype.char not in "fd":

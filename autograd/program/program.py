@@ -29,7 +29,6 @@ class Var:
     source: str = "computed"  # or "argument", "state", "gradient" (a `.grad` from before), "constant"
     name: str = ""
     gradient_of: Var | None = None
-    is_seed: bool = False  # the identity matrix that a Jacobian starts from
 
     @property
     def is_named(self) -> bool:
@@ -133,6 +132,7 @@ class Program:
     new_grads: list[tuple[Tensor, Var | None]] = field(default_factory=list)
     returned: Tree = None  # nested as the function's result, with a Result for each array
     results: list[Result] = field(default_factory=list)
+    has_jacobian: bool = False  # then a diagonal constant is the seed, whose zeros ask for nothing
     altered: list[int] = field(default_factory=list)  # the arguments that are lists or dicts, and were changed
 
     @property

@@ -19,7 +19,7 @@ def simplify(program: Program) -> None:
 
     def earliest(x: Array) -> Array:
         if isinstance(x, Var) and x.source == "constant":
-            return seen.setdefault((fingerprint(x), x.is_seed), x)
+            return seen.setdefault(fingerprint(x), x)
         return same.get(x, x) if isinstance(x, Var) else x
 
     kept = []

@@ -279,6 +279,7 @@ class Tracer(Nested):
             values.update(node.notes.get("operands", ()))
             return step(node, inputs.as_tensor(g), positions)
 
+        self.name_after_locals()
         self.phase = "backward"
         found = self.outer.gradients(seeds, naming_step, wanted, masked)
         self.phase = "update"
@@ -291,6 +292,16 @@ class Tracer(Nested):
         if isinstance(g, Tensor) and g.node:
             return g
         return wrap(g.storage.read() if isinstance(g, Tensor) else np.array(g), kind=TracedArray)
+
+    def name_after_locals(self) -> None:
+        """Then forget the functions that have returned, or their Tensors would seem to be held, and to want gradients."""
+        for frame in self.frames:
+            for name, x in frames.local_variables(frame):
+                if isinstance(x, Tensor) and x._storage.born > self.since and id(x._storage.value) in self.known:
+                    var = self.var(x._storage.value)
+                    if var.source == "computed":
+                        var.name = x.name or (name if not var.is_named else var.name)
+        self.frames = {frame: None for frame in frames.user_frames() if frame in self.frames}
 
     def close(self) -> None:
         """Let go of all that was met. The Tensors of the trace point back here, which would keep it alive."""

@@ -120,7 +120,7 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
     seeds.flat[rows.start :: y.size + 1] = seed.conjugate()
     seeds = seeds.reshape(len(rows), *y.shape)
     if isinstance(tracer := current(interpreter), Tracer):
-        tracer.var(seeds).is_seed = len(rows) == y.size and y.ndim == 1
+        tracer.program.has_jacobian = True
     step = Batched({y.node: seeds}, len(rows), tape.between)
     del seeds
     try:

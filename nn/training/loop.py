@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import itertools
 import math
 import sys
@@ -27,7 +28,7 @@ from nn.training.rewind import Diverged, Rewinder
 
 CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
 BUILT_IN = ((cross_entropy, softmax_op), (binary_cross_entropy_with_logits, sigmoid_op))  # what a loss applies itself
-WORTH_COMPILING = 400  # steps
+WORTH_COMPILING, WORTH_NATIVE_CODE = 400, 2000  # steps
 
 
 def fit(
@@ -69,7 +70,7 @@ def fit(
         return value
 
     spans = _spans(model, len(X), batch_size)
-    usual = jit(step) if epochs * len(spans) >= WORTH_COMPILING and _is_all_ours(model, loss, optimizer) else step
+    usual = _compiled(step, epochs * len(spans)) if _is_all_ours(model, loss, optimizer) else step
     run: Callable[[Array, Array], Tensor] = functools.partial(step, loss=functools.partial(_checked, loss, listed))
 
     everything = () if batch_size else (X[:], y[:])
@@ -168,6 +169,13 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
     if slips:
         warnings.warn(slips[0], stacklevel=6)  # fit's caller
     return value
+
+
+def _compiled(step: Callable[..., Tensor], calls: int) -> Callable[..., Tensor]:
+    """The quickest form of a step that is to be called so often, counting the time that it takes to compile."""
+    if calls >= WORTH_NATIVE_CODE and importlib.util.find_spec("llvmlite"):
+        return jit(step, backend="numba", exact=True)
+    return jit(step) if calls >= WORTH_COMPILING else step
 
 
 def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:

@@ -50,7 +50,8 @@ def extreme(function: Array, dtype: np.dtype, is_bound_a_number: bool) -> str:
     name, zero = "gt" if function in (np.maximum, "clip from below") else "lt", np.zeros(64, dtype)
     bounds = [x[0] if is_bound_a_number else x for x in (-zero, zero)]
     clip = {"clip from below": lambda x, y: np.clip(x, y, 1), "clip from above": lambda x, y: np.clip(x, -1, y)}
-    signs = [np.signbit(clip.get(function, function)(x, y))[0] for x, y in zip((zero, -zero), bounds, strict=True)]
+    ask = clip.get(function) or function
+    signs = [np.signbit(ask(x, y))[0] for x, y in zip((zero, -zero), bounds, strict=True)]
     if signs[0] == signs[1]:
         return f"call {{T}} @llvm.{'maximum' if name == 'gt' else 'minimum'}({{T}} {{0}}, {{T}} {{1}})"
     test = name if signs[0] else name[0] + "e"
@@ -69,14 +70,10 @@ def conversion(source: np.dtype, target: np.dtype) -> str | None:
         name = ("fpext" if grows else "fptrunc") if target.kind == "f" else None
     elif target.kind == "f":
         name = "sitofp" if source.kind == "i" else "uitofp"
+    elif grows:
+        name = "sext" if source.kind == "i" else "zext"
     else:
-        name = (
-            ("sext" if source.kind == "i" else "zext")
-            if grows
-            else "trunc"
-            if target.itemsize < source.itemsize
-            else "bitcast"
-        )
+        name = "trunc" if target.itemsize < source.itemsize else "bitcast"
     return name and f"{name} {{T}} {{0}} to {{U}}"
 
 

@@ -26,7 +26,7 @@ class Function:
     """`text` takes a table with an entry for each of `memories`: see runtime.py."""
 
     def __init__(self, kernel: Kernel, is_chunked: bool) -> None:
-        self.kernel, self.lines, self.names, self.block = kernel, [], itertools.count(), "entry"
+        self.kernel, self.lines, self.names, self.block = kernel, list[str](), itertools.count(), "entry"
         self.steps, self.values, self.positions = kernel.steps, dict[int, Value](), dict[int, str]()
         self.extents: list = [*kernel.extents]
         self.reduced = [*kernel.reduced]
@@ -138,8 +138,8 @@ class Function:
         if axis != self.vector:
             return self._loop(0, extent, 1, total, body(width))
         if type(extent) is not int:
-            whole = self.emit(f"and i64 {extent}, {-self.lanes}")
-            return self._loop(whole, extent, 1, self._loop(0, whole, self.lanes, total, body(self.lanes)), body(1))
+            end = self.emit(f"and i64 {extent}, {-self.lanes}")
+            return self._loop(end, extent, 1, self._loop(0, end, self.lanes, total, body(self.lanes)), body(1))
         whole = extent // self.lanes * self.lanes
         total = self._loop(0, whole, self.lanes, total, body(self.lanes)) if whole else total
         return body(extent - whole)(str(whole), total) if extent > whole else total
@@ -166,16 +166,12 @@ class Function:
 
     def _neutral(self) -> str:
         (dtype, lanes), combine = self.sum, self.kernel.combine
-        limits = (
-            (-np.inf, np.inf)
-            if dtype.kind == "f"
-            else (0, 1)
-            if dtype == BOOL
-            else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        )
-        return literal(
-            limits[combine is np.minimum] if combine in (np.maximum, np.minimum) else combine.identity, dtype, lanes
-        )
+        if combine not in (np.maximum, np.minimum):
+            return literal(combine.identity, dtype, lanes)
+        limits: tuple[float, float] = (-np.inf, np.inf) if dtype.kind == "f" else (0, 1)
+        if dtype.kind in "iu":
+            limits = np.iinfo(dtype.name).min, np.iinfo(dtype.name).max
+        return literal(limits[combine is np.minimum], dtype, lanes)
 
     def _combined(self, a: str | None, b: str, width: int) -> str:
         dtype, combine = self.sum[0], self.kernel.combine
@@ -205,11 +201,10 @@ class Function:
                 self._shuffled(name, "poison", dtype, lanes, [*range(start, start + lanes // 2)])
                 for start in (0, lanes // 2)
             ]
-            name, lanes = self._combined(*halves, lanes // 2), lanes // 2  # type: ignore[call-arg, arg-type]
+            name, lanes = self._combined(halves[0], halves[1], lanes // 2), lanes // 2
         if lanes == 2:
-            name = self._combined(
-                *[self.emit(f"extractelement {type_of(dtype, 2)} {name}, i32 {i}") for i in (0, 1)], 1
-            )  # type: ignore[call-arg, arg-type]
+            halves = [self.emit(f"extractelement {type_of(dtype, 2)} {name}, i32 {i}") for i in (0, 1)]
+            name = self._combined(halves[0], halves[1], 1)
         return name, width
 
     # Steps.

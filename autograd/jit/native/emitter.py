@@ -11,11 +11,11 @@ from autograd.graph import Array
 from autograd.jit.emit import Emitter
 from autograd.jit.native import runtime, schedule
 from autograd.jit.native.assembly import Function
-from autograd.jit.native.kernels import Call, Kernel, kernels_of
+from autograd.jit.native.kernels import Call, Kernel, Work, kernels_of
 from autograd.jit.native.listing import listing
 from autograd.jit.native.lowering import Lowering, is_native
 from autograd.jit.native.nodes import Node
-from autograd.jit.native.schedule import Group, Work
+from autograd.jit.native.schedule import Group
 from autograd.program.program import Instruction, Program, Var
 
 
@@ -46,7 +46,7 @@ class NativeEmitter(Emitter):
         lowered = Lowering(self.program, self.exact)
         updates = self._endings(lowered)
         self.var_of = {node: var for var, node in lowered.outside.items()}
-        plan = schedule.grouped(kernels_of(lowered.nodes))
+        plan = schedule.grouped(kernels_of(lowered.nodes), {*updates.values()})
         for state, new in schedule.update_in_place(plan, updates).items():
             copy = Kernel(Node("write", state.shape, state.dtype, state.whole(), [new.whole()]))
             copy.arrange()
@@ -66,10 +66,10 @@ class NativeEmitter(Emitter):
             if is_native_code:
                 self._call([*items], {*updates, *updates.values()})  # type: ignore[list-item]
             else:
-                for node in items:
-                    self.emit(node.op)  # type: ignore[union-attr]
+                for item in items:
+                    self.emit(item.op)  # type: ignore[union-attr]
         self.memory.fresh = {var for var in self.memory.fresh if lowered.outside[var].kind == "python"} | self.fresh
-        self.listing = lambda: listing(self.calls, lowered.refs, self.names)
+        self.listing = lambda: listing(self.calls, lowered, self.names)
 
     def _endings(self, lowered: Lowering) -> dict[Node, Node]:
         """Have the outputs and the new state computed. Returns each piece of state that native code will update."""
@@ -144,8 +144,8 @@ class NativeEmitter(Emitter):
 
         records: list[list[int]] = []
         for group in groups:
-            if group.rows or not records or records[-1][1]:  # what is not cut up runs on in one record
-                records.append([group.chunks, group.rows, group.per_chunk])
+            if group.rows or not records or records[-1][0] > 1:  # what is not cut up runs on in one record
+                records.append([group.chunks, group.rows or 1, group.per_chunk or 1])
             for work in group.kernels:
                 code = (
                     self.code[self.functions[work].text]
@@ -155,7 +155,7 @@ class NativeEmitter(Emitter):
                 records[-1] += (
                     code,
                     table_of(work, group),
-                    work.extents[0] if isinstance(work, Call) and not group.rows else 0,
+                    work.extents[0] // (group.rows or 1) if work.extents else 1,
                 )
         tables = [np.array([*record, 0], np.int64) for record in records]
         if any(group.rows for group in groups):

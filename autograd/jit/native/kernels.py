@@ -34,7 +34,8 @@ def choose_stored(nodes: Sequence[Node]) -> list[Node]:
             for loop, index in readers if not arg.node.is_stored else ():
                 index = tuple(substitute(form, index, len(loop.space)) for form in arg.index)
                 axes = [axis for form in index for axis, factor in enumerate(form) if factor]
-                uses[arg.node][loop, index] = math.prod(loop.space[: max(axes, default=0)])  # inner loops reuse it
+                inner = math.prod(loop.space[max(axes, default=0) :])  # a long loop inside can reuse it
+                uses[arg.node][loop, index] = math.prod(loop.space) // (inner if inner >= 8 else 1)
             if arg.node.is_stored:
                 uses[arg.node.owner][node, ()] = 1
     return needed[::-1]
@@ -50,15 +51,27 @@ class Step(NamedTuple):
     address: Linear = ()
 
 
-class Kernel:
+class Work:
+    """Something that native code does: `steps`, at each index within `extents`."""
+
+    nodes: list[Node]  # what it computes
+    extents: list[int]
+    reduced: list[bool]  # for each axis, whether the results along it are combined
+    combine: Array = None  # the ufunc that does so
+    steps: list[Step]
+
+    def accesses(self, kind: str) -> list[Step]:
+        return [step for step in self.steps if step.kind == kind]
+
+
+class Kernel(Work):
     """A nest of loops round some steps."""
 
     def __init__(self, node: Node) -> None:
-        self.nodes: list[Node] = []
+        self.nodes, self.steps = [], []
         self.extents = list(node.space)
         self.reduced = [axis >= len(node.shape) for axis in range(len(node.space))]
         self.combine = node.op if node.kind == "reduce" else None
-        self.steps: list[Step] = []
         self._known: dict[tuple, int] = {}
         self.include(node)
 
@@ -102,9 +115,6 @@ class Kernel:
                 )
         return self._known[key]
 
-    def accesses(self, kind: str) -> list[Step]:
-        return [step for step in self.steps if step.kind == kind]
-
     def arrange(self) -> None:
         """Order the axes as memory has them, and join those that can be one. The first is what gets shared out."""
         forms = [step.address for step in self.steps if step.address]
@@ -131,10 +141,8 @@ class Kernel:
         ]
 
 
-class Call:
-    """A call of NumPy's own inner loop for a ufunc, or for a matrix product. It has a kernel's interface."""
-
-    combine = None
+class Call(Work):
+    """A call of NumPy's own inner loop for a ufunc, or for a matrix product."""
 
     def __init__(self, node: Node) -> None:
         self.nodes, self.ufunc, refs = [node], node.op, [*node.args, node.whole()]
@@ -166,10 +174,8 @@ class Call:
             for kind, ref, form in zip(kinds, refs, forms, strict=True)
         ]
 
-    accesses = Kernel.accesses
 
-
-def kernels_of(nodes: Sequence[Node]) -> list[Kernel | Call | Node]:
+def kernels_of(nodes: Sequence[Node]) -> list[Work | Node]:
     """The work to be done, in order. A Node among it is left to NumPy."""
     found: list[Array] = []
     for node in choose_stored(nodes):

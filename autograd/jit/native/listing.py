@@ -6,18 +6,18 @@ import string
 from collections.abc import Iterator, Sequence
 
 from autograd.jit.emit import Names
-from autograd.jit.native.kernels import Call
+from autograd.jit.native.kernels import Call, Work
+from autograd.jit.native.lowering import Lowering
 from autograd.jit.native.nodes import Index, Linear, Node, Ref, identity, substitute
-from autograd.jit.native.schedule import Group, Work
+from autograd.jit.native.schedule import Group
 from autograd.program.notation import ATOM, INFIX, PREFIX, SIGN, Expression
-from autograd.program.program import Var
 
 AXES = "ijklmn" + string.ascii_uppercase
 LONGEST = 70  # characters in a formula, beyond which it gets a line of its own
 
 
-def listing(calls: Sequence[tuple[str, list[Group]]], refs: dict[Var, Ref], names: Names) -> str:
-    writer, lines = _Writer(refs, names), []
+def listing(calls: Sequence[tuple[str, list[Group]]], lowered: Lowering, names: Names) -> str:
+    writer, lines = _Writer(lowered, names), []
     for name, groups in calls:
         lines.append(f"{name} runs these loops:")
         for group in groups:
@@ -31,12 +31,15 @@ def listing(calls: Sequence[tuple[str, list[Group]]], refs: dict[Var, Ref], name
 
 
 class _Writer:
-    def __init__(self, refs: dict[Var, Ref], names: Names) -> None:
+    def __init__(self, lowered: Lowering, names: Names) -> None:
         self.names = names
-        self.vars = {ref.node: var for var, ref in reversed(refs.items()) if ref == ref.node.whole()}
+        self.vars = {ref.node: var for var, ref in reversed(lowered.refs.items()) if ref == ref.node.whole()}
+        self.vars |= {node: var for var, node in lowered.outside.items()}
+        self.state = {id(node.array): var for var, node in lowered.outside.items() if var.source == "state"}
 
     def name(self, node: Node) -> str:
-        node.name = node.name or (self.names[self.vars[node]] if node in self.vars else self.names.new("t#"))
+        var = self.state.get(id(node.array)) or self.vars.get(node)  # what is computed in place takes the state's name
+        node.name = node.name or (self.names[var] if var else self.names.new("t#"))
         return node.name
 
     def statements(self, node: Node, work: Work) -> Iterator[str]:

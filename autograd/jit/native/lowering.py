@@ -11,7 +11,7 @@ import numpy as np
 
 from autograd.graph import Array
 from autograd.jit.native import arithmetic
-from autograd.jit.native.nodes import Node, Ref, Shape, dense_strides, identity, spelled_out
+from autograd.jit.native.nodes import Node, Ref, Shape, dense_strides, identity, spelled_out, strides_after_reshape
 from autograd.ops.arguments import axes_of
 from autograd.ops.indexing import add_at, is_basic, pieces_of, scatter
 from autograd.ops.joining import places_in_concatenation
@@ -21,6 +21,7 @@ from autograd.program.program import Instruction, Program, Var, guard
 BOOL, INDEX = np.dtype(bool), np.dtype(np.intp)
 SHORT = 6  # terms. A sum of so few is written out, so that it fuses like any other formula
 SMALL_PRODUCT = 2048  # multiplications. Below this, calling BLAS costs more than it saves
+SLAB = 1 << 18  # multiplications. Up to this, BLAS keeps to one thread
 DEEPEST = 40  # ops in one formula, one inside the other
 REDUCTIONS: dict[object, np.ufunc] = {
     np.sum: np.add,
@@ -41,7 +42,7 @@ class Unsupported(Exception):
 class Lowering:
     def __init__(self, program: Program, exact: bool) -> None:
         """With `exact`, nothing is added up in another order than NumPy's."""
-        self.exact = exact
+        self.exact, self.has_jacobian = exact, program.has_jacobian
         self.nodes: list[Node] = []
         self.refs: dict[Var, Ref] = {}
         self.outside: dict[Var, Node] = {}  # the variables that Python has
@@ -204,7 +205,7 @@ class Lowering:
         if like in REDUCTIONS:
             return self.reduction(step)
         if like in (np.matmul, np.dot) and not self.exact and out.dtype.kind == "f":
-            return self.product(*args, out)
+            return self.product(args[0], args[1], out)
         if like in (np.concatenate, np.stack):
             axis, refs = options["axis"] % len(out.shape), [self.ref(x, out.dtype) for x in args]
             places = (
@@ -232,6 +233,7 @@ class Lowering:
 
     def view(self, step: Instruction) -> Ref:
         x, shape = self.ref(step.args[0]), step.out.shape
+        self._note_diagonal(step)
         if step.like is operator.getitem:
             x = x.sliced(step.args[1:])
             if x.node.kind == "memory" and not x.node.owner.is_outside and math.prod(shape) * 8 < x.node.size:
@@ -244,15 +246,8 @@ class Lowering:
             x = x.broadcast(shape)
         elif x.node.kind == "number":
             x = Ref(x.node, (), shape)
-        elif split := x.split(shape):
-            x = split
         else:
-            x, alias = (
-                self.stored(x, dense_strides(x.shape, x.node.dtype.itemsize)),
-                Node("memory", shape, x.node.dtype),
-            )
-            alias.owner, alias.offset = x.node.owner, x.node.address(x.index, len(x.shape))[0]
-            x = alias.whole()
+            x = x.split(shape) or self.joined(x, shape)
         if step.aliases:  # then NumPy can take it again for nothing
             self.views[step.out] = step
         return x
@@ -261,7 +256,7 @@ class Lowering:
         f, dtypes, dtype = step.like, step.loop_dtypes, step.out.dtype
         if len(set(dtypes)) > 1 or not arithmetic.is_supported(dtypes[0]):
             raise Unsupported
-        x, *rest = args = [self.ref(x, dtypes[0]) for x in step.args]
+        x, *rest = args = [self._by_columns(self.ref(x, dtypes[0]), step.out) for x in step.args]
         zero, one, is_float = self.number(0, dtypes[0]), self.number(1, dtypes[0]), dtypes[0].kind == "f"
         self._note_diagonal(step)
         if f is np.positive:
@@ -298,6 +293,13 @@ class Lowering:
         node.strides = dense_strides(node.shape, dtype.itemsize, step.out.axis_order[0])
         return node.whole()
 
+    def _by_columns(self, x: Ref, out: Var) -> Ref:
+        """Points that are each paired with many others: vectors load best from a row for each coordinate."""
+        size = math.prod(x.shape)
+        if not (len(x.shape) > 1 and 1 < x.shape[-1] < 8 and x.shape[-2] >= 8 and 8 * size <= out.value.size > 4096):
+            return x
+        return self.stored(x, dense_strides(x.shape, x.node.dtype.itemsize, range(len(x.shape))[::-1]))
+
     def raised(self, x: Ref, n: int) -> Ref:
         if n == 1:
             return x
@@ -309,14 +311,16 @@ class Lowering:
         )
 
     def _is_diagonal(self, x: Array) -> bool:
-        return isinstance(x, Var) and (x.is_seed or x in self.diagonals)
+        if isinstance(x, Var) and x.source == "constant" and self.has_jacobian and len(x.shape) == 2:
+            return x.shape[0] == x.shape[1] > 2 and np.count_nonzero(x.value) == np.count_nonzero(x.value.diagonal())
+        return isinstance(x, Var) and x in self.diagonals
 
     def _note_diagonal(self, step: Instruction) -> None:
-        marks = [self._is_diagonal(x) and x.shape == step.out.shape for x in step.args]
+        marks = [getattr(x, "shape", 0) == step.out.shape and self._is_diagonal(x) for x in step.args]
         keeps_zeros = {
             np.multiply: any(marks),
             np.divide: marks[0],
-            np.negative: marks[0],
+            **dict.fromkeys((np.negative, np.transpose, np.reshape), marks[0]),
             np.add: all(marks),
             np.subtract: all(marks),
         }
@@ -333,7 +337,7 @@ class Lowering:
             raise Unsupported
         ref = self.ref(x, BOOL) if step.like is np.count_nonzero else self.ref(x)
         axes = axes_of(x.value, rest[0] if rest else step.kwargs.get("axis")) if x.shape else ()
-        return self.reduce(function, self.cast(ref, out.dtype), sorted(axes)).split(out.shape)  # type: ignore[return-value]
+        return self.reduce(function, self.cast(ref, out.dtype), sorted(axes)).divided(out.shape)
 
     def product(self, left: Var, right: Var, out: Var) -> Ref:
         a, b = self.ref(left, out.dtype), self.ref(right, out.dtype)
@@ -346,11 +350,32 @@ class Lowering:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         if min(rows, inner, columns) == 1 or rows * inner * columns <= SMALL_PRODUCT:
             terms = self.apply(np.multiply, a.sliced([..., None]), b.sliced([..., None, slice(None), slice(None)]))
-            return self.reduce(np.add, terms, [len(batch) + 1]).split(out.shape)  # type: ignore[return-value]
+            return self.reduce(np.add, terms, [len(batch) + 1]).divided(out.shape)
         if len(batch) > 2:
             raise Unsupported
-        args = [self._for_blas(x).broadcast((*batch, *x.shape[-2:])) for x in (a, b)]
-        return self.add(Node("loop", out.shape, out.dtype, np.matmul, args)).whole()
+        a, b = self._for_blas(a), self._for_blas(b)
+        # A long, thin product is done as many small ones. They fuse with their neighbours, and BLAS starts no threads.
+        if not batch and (size := _slab(rows, inner * columns)):
+            slabs = self.blas(a.divided((rows // size, size, inner)), b)
+            return self.joined(slabs, out.shape)
+        if not batch and (size := _slab(inner, rows * columns)):
+            left_slabs = a.divided((rows, inner // size, size)).transposed((1, 0, 2))
+            return self.reduce(np.add, self.blas(left_slabs, b.divided((inner // size, size, columns))), [0])
+        return self.blas(a, b)
+
+    def blas(self, a: Ref, b: Ref) -> Ref:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        args = [x.broadcast((*batch, *x.shape[-2:])) for x in (a, b)]
+        return self.add(Node("loop", (*batch, a.shape[-2], b.shape[-1]), a.node.dtype, np.matmul, args)).whole()
+
+    def joined(self, x: Ref, shape: Shape) -> Ref:
+        """A reshape that joins axes. That is free only in memory that is laid out for it."""
+        strides = strides_after_reshape(x.shape, x.strides(), shape) if x.node.kind != "number" else None
+        x = self.stored(x, None if strides else dense_strides(x.shape, x.node.dtype.itemsize))
+        alias = Node("memory", shape, x.node.dtype)
+        alias.strides = strides_after_reshape(x.shape, x.strides(), shape) or alias.strides
+        alias.owner, alias.offset = x.node.owner, x.node.address(x.index, len(x.shape))[0]
+        return alias.whole()
 
     def _for_blas(self, x: Ref) -> Ref:
         """BLAS needs each matrix's rows, or else its columns, to be unbroken."""
@@ -428,6 +453,12 @@ class Lowering:
 
 def is_native(var: Var) -> bool:
     return isinstance(var.value, np.ndarray | np.generic) and var.value.size > 0 and arithmetic.is_supported(var.dtype)
+
+
+def _slab(length: int, each: int) -> int:
+    """How much of an axis to take at once, if it can be cut evenly into products of a good size."""
+    sizes = [size for size in range(32, min(SLAB // each, length // 8) + 1) if length % size == 0]
+    return max(sizes, default=0) if length * each > 4 * SLAB else 0
 
 
 def _fits(x: int, dtype: np.dtype) -> bool:

@@ -40,6 +40,24 @@ def dense_strides(shape: Shape, itemsize: int, order: Sequence[int] | None = Non
     return tuple(strides)
 
 
+def strides_after_reshape(old: Shape, strides: Shape, new: Shape) -> Shape | None:
+    """None if the elements would have to be copied."""
+    runs: list[list[int]] = []  # the length and the stride of each stretch of evenly spaced elements, innermost first
+    for n, stride in zip(old[::-1], strides[::-1], strict=True):
+        if runs and runs[-1][0] * runs[-1][1] == stride:
+            runs[-1][0] *= n
+        elif n > 1:
+            runs.append([n, stride])
+    found = []
+    for n in new[::-1]:
+        runs = runs[1:] if n > 1 and runs[0][0] == 1 else runs
+        if runs[0][0] % n:
+            return None
+        found.append(runs[0][1])
+        runs[0] = [runs[0][0] // n, runs[0][1] * n]
+    return tuple(found[::-1])
+
+
 class Node:
     """An array, or a write into one. `kind` says what `op` is, and what is done with `args`:
 
@@ -60,7 +78,10 @@ class Node:
         self.is_outside = False  # whether Python can reach that memory
         self.name = ""
         inlined = [arg.node for arg in args if not arg.node.is_stored]
-        self.cost: int = 0 if self.is_stored else min(sum(node.cost for node in inlined) + len(args), 1000)
+        # The cost of an element. What is broadcast to it is worked out far less often.
+        self.cost: int = (
+            0 if self.is_stored else min(sum(x.cost for x in inlined if x.size * 2 > self.size) + len(args), 1000)
+        )
         self.depth: int = 0 if self.is_stored else 1 + max([node.depth for node in inlined], default=0)
 
     def whole(self) -> Ref:
@@ -118,6 +139,12 @@ class Ref(NamedTuple):
                 form[place + 1], place = size, place + 1
             index.append(tuple(form))
         return self.at(tuple(index), shape)
+
+    def divided(self, shape: Shape) -> Ref:
+        """The same, where it is known to be so."""
+        ref = self.split(shape)
+        assert ref
+        return ref
 
     def strides(self) -> Shape:
         return self.node.address(self.index, len(self.shape))[1:]

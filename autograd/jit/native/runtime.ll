@@ -74,7 +74,8 @@ done:
 }
 
 ; Run a group's kernels on one chunk, and say whether a guard failed.
-; A group is its chunks, its rows, its rows per chunk, then each kernel's code, table and rows, and then 0.
+; A group is its chunks, its rows, its rows per chunk, then each kernel's code, its table and how many of its
+; own rows make one of the group's, and then 0.
 define internal i1 @run_chunk(ptr %group, i64 %chunk, i64 %thread) {
 entry:
   %rows = call i64 @word(ptr %group, i64 1)
@@ -92,8 +93,9 @@ next:
 run:
   %table = call ptr @address(ptr %following, i64 1)
   %own = call i64 @word(ptr %following, i64 2)
-  %length = call i64 @llvm.smax(i64 %own, i64 %count)
-  %has_failed = call i1 %code(ptr %table, i64 %start, i64 %length, i64 %chunk, i64 %thread)
+  %first = mul i64 %own, %start
+  %length = mul i64 %own, %count
+  %has_failed = call i1 %code(ptr %table, i64 %first, i64 %length, i64 %chunk, i64 %thread)
   br i1 %has_failed, label %done, label %next
 done:
   %status = phi i1 [0, %next], [1, %run]

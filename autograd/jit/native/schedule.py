@@ -13,14 +13,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autograd.jit.native.kernels import Call, Kernel, Step
+from autograd.jit.native.kernels import Call, Kernel, Step, Work
 from autograd.jit.native.nodes import Node
 
 CHUNK = 8192  # elements of the widest kernel in a chunk
 WORTH_CHUNKS = 150_000  # steps in all. That takes about as long as it does to wake a thread
 ALONE = 1 << 19  # multiplications in one matrix product, from which BLAS starts threads of its own
-
-Work = Kernel | Call
 
 
 @dataclass(eq=False)
@@ -51,12 +49,8 @@ def _effort(work: Work) -> int:
     return work.extents[0] * work.work if isinstance(work, Call) else math.prod(work.extents) * len(work.steps)
 
 
-def _width(work: Work) -> int:
-    return (
-        math.prod(work.extents[1:])
-        if not isinstance(work, Call) or work.ufunc is not np.matmul
-        else work.nodes[0].size // work.extents[0]
-    )
+def _elements(work: Work) -> int:
+    return work.nodes[0].size if isinstance(work, Call) else math.prod(work.extents)
 
 
 def _can_be_cut(work: Work) -> bool:
@@ -65,6 +59,12 @@ def _can_be_cut(work: Work) -> bool:
     if isinstance(work, Call):
         return work.ufunc is not np.matmul or math.prod(work.sizes[1:]) < ALONE
     return not work.reduced[0] or work.nodes[0].size <= CHUNK // 2  # each chunk has a result of its own to be added up
+
+
+def _common_rows(kernels: Sequence[Work]) -> int:
+    """The number of parts that all their first axes can be cut into alike, or 0 if that is too few to share out."""
+    lengths = {work.extents[0] for work in kernels}
+    return max(lengths) if len(lengths) == 1 else rows if (rows := math.gcd(*lengths)) >= 8 else 0
 
 
 def is_by_rows(work: Work, step: Step) -> bool:
@@ -85,7 +85,7 @@ def _shared(work: Work, others: Sequence[Work]) -> set[Node]:
     return {node for other in others for node in writes(other) & (read | written) | reads(other) & written}
 
 
-def grouped(work: Sequence[Work | Node]) -> list[Group | Node]:
+def grouped(work: Sequence[Work | Node], updates: set[Node]) -> list[Group | Node]:
     done: list[Group | Node] = []
     group: list[Work] = []
     after: list[Work] = []  # what can't join the group, but need not end it
@@ -98,7 +98,7 @@ def grouped(work: Sequence[Work | Node]) -> list[Group | Node]:
             place(each)
 
     def place(each: Work) -> None:
-        fits = _can_be_cut(each) and (not group or each.extents[0] == group[0].extents[0]) and not _shared(each, after)
+        fits = _can_be_cut(each) and _common_rows([*group, each]) and not _shared(each, after)
         shared = _shared(each, group)
         if (
             fits
@@ -119,9 +119,11 @@ def grouped(work: Sequence[Work | Node]) -> list[Group | Node]:
             done.append(Group([each]))
 
     for each in work:
+        while group and (
+            isinstance(each, Node) or (writes(each) & updates and any(x.accesses("guard") for x in after))
+        ):
+            close()  # state can be updated in place only after the last guard
         if isinstance(each, Node):
-            while group:
-                close()
             done.append(each)
         elif group or _effort(each) > 2048:
             place(each)
@@ -135,8 +137,8 @@ def grouped(work: Sequence[Work | Node]) -> list[Group | Node]:
 def _finished(kernels: list[Work]) -> list[Group]:
     if sum(map(_effort, kernels)) < WORTH_CHUNKS:
         return [Group([work]) for work in kernels]
-    rows = kernels[0].extents[0]
-    per_chunk = max(min(CHUNK // max(map(_width, kernels)), math.ceil(rows / 8)), 1)
+    rows = _common_rows(kernels)
+    per_chunk = max(min(CHUNK * rows // max(map(_elements, kernels)), math.ceil(rows / 8)), 1)
     groups = [Group(kernels, rows, per_chunk if per_chunk < 32 else per_chunk // 16 * 16)]
     for kernel in kernels:
         if kernel.reduced[0]:  # store each chunk's result apart, and then combine those in order
@@ -186,7 +188,7 @@ def update_in_place(schedule: list[Group | Node], updates: dict[Node, Node]) -> 
             and is_by_chunks
             and new.whole().lies_as(state.strides)
         ):
-            new.array, new.name = state.array, state.name
+            new.array = state.array
         else:
             left[state] = new
     return left
@@ -201,7 +203,8 @@ def allocate(schedule: list[Group | Node], threads: int) -> None:
             for node in reads(work) | writes(work):
                 first.setdefault(node, item)
                 last[node] = item
-    ending, free = defaultdict(list), defaultdict(list)
+    ending: dict[Group | Node, list[np.ndarray]] = defaultdict(list)  # the memory that is done with after each
+    free: dict[int, list[np.ndarray]] = defaultdict(list)
     for item in (item for item in schedule if isinstance(item, Group)):
         _drop_needless_copy(item, last, ending)
         for work in item.kernels:
