@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -33,6 +34,11 @@ def glassgrad():
     return train
 
 
+def glassgrad_without_extras():
+    sys.modules["llvmlite"] = None
+    return glassgrad()
+
+
 def scikit_learn():
     from sklearn.neural_network import MLPClassifier
 
@@ -61,9 +67,11 @@ def pytorch():
 
 
 def measure(library):
-    build = {"eager": glassgrad, "scikit-learn": scikit_learn, "pytorch": pytorch}.get(library)
-    if not build or not FOLDER.exists():
+    if not FOLDER.exists():
         return {}
+    build = {"eager": glassgrad_without_extras, "numba": glassgrad, "scikit-learn": scikit_learn, "pytorch": pytorch}[
+        library
+    ]
     train, data, (X, y) = build(), load("train"), load("t10k")
     start = time.perf_counter()
     predict = train(*data)

@@ -6,7 +6,7 @@ from functions import SIDES
 from matplotlib.figure import Figure
 
 EAGER_PEERS = "pytorch", "hips", "mygrad", "scikit-learn"
-TITLES = {"eager": "eager", "backward": "`backward`", "jit": "`jit`", "numba": "`jit`, Numba"}
+TITLES = {"eager": "eager", "backward": "`backward`", "jit": "`jit`", "numba": "`jit`, native"}
 
 
 def speed_up(row, ours):
@@ -29,22 +29,35 @@ def _cell(row, library):
     return f"{time} **{ratio:.{1 + (ratio < 2)}f}×**" if ratio else time
 
 
-def tables(results):
+def _times(title, results):
     peers = {"pytorch": "PyTorch", "hips": "HIPS", "mygrad": "MyGrad", "jax": "`jax.jit`", "matmuls": "matmuls alone"}
-    columns = TITLES | peers
-    rows = [
-        [f"{kind}: {name}", *(_cell(row, library) for library in columns)]
-        for kind, suite in (("Step", "steps"), ("Gradient", "gradients"))
-        for name, row in results[suite].items()
-    ]
-    parts = [_table(["µs", *columns.values()], rows)]
+    columns = {key: name for key, name in (TITLES | peers).items() if any(key in row for row in results.values())}
+    rows = [[name, *(_cell(row, library) for library in columns)] for name, row in results.items()]
+    means = [f"**{mean_speed_up(results, library):.2f}×**" if library in TITLES else "" for library in columns]
+    return _table([title, *columns.values()], [*rows, ["geometric mean", *means]])
+
+
+def mean_speed_up(results, ours):
+    return statistics.geometric_mean(filter(None, (speed_up(row, ours) for row in results.values())))
+
+
+def tables(results):
+    parts = [_times("Training step, µs", results["steps"])]
     parts += [
         f"The hand-written 2-8-1 step takes {_cell(x, 'by hand')} µs."
         for x in results["steps"].values()
         if "by hand" in x
     ]
+    in_milliseconds = {name: {key: x / 1000 for key, x in row.items()} for name, row in results["first_calls"].items()}
+    parts += [
+        _times("Scientific job, µs", results["science"]),
+        _times("Its first call, ms", in_milliseconds),
+        _times("Gradient, µs", results["gradients"]),
+        _times("Forward pass under `no_grad`, µs", results["inference"]),
+    ]
     if epochs := results["epochs"]:
-        names = {"eager": "`nn.fit`", "scikit-learn": "scikit-learn's `MLPClassifier`", "pytorch": "a PyTorch loop"}
+        names = {"numba": "`nn.fit`, with the `numba` extra", "eager": "`nn.fit`, without it"}
+        names |= {"scikit-learn": "scikit-learn's `MLPClassifier`", "pytorch": "a PyTorch loop"}
         rows = [
             [name, f"{epochs['seconds'][key]:.2f}", f"{epochs['accuracy'][key]:.1%}"] for key, name in names.items()
         ]
@@ -72,21 +85,22 @@ def _functions(results):
 
 
 def chart(results):
-    rows = results["steps"] | results["gradients"]
-    figure = Figure(figsize=(8.5, 7), dpi=130, layout="constrained")
+    rows = results["steps"] | results["science"] | results["gradients"]
+    figure = Figure(figsize=(8.5, 10), dpi=130, layout="constrained")
     axes = figure.subplots()
     series = [
         ("eager", "eager, over the fastest eager peer", "#0072B2", "o"),
         ("jit", "jit, over the fastest peer, JAX included", "#E69F00", "s"),
-        ("numba", "jit with Numba, over the same", "#009E73", "D"),
+        ("numba", "native jit, over the same", "#009E73", "D"),
     ]
     for ours, label, colour, marker in series:
         axes.scatter([speed_up(row, ours) for row in rows.values()], list(rows), c=colour, marker=marker, label=label)
     axes.axvline(1, color="black", linewidth=1)
-    axes.axhline(len(results["steps"]) - 0.5, color="grey", linewidth=0.8)
+    for end in len(results["steps"]), len(rows) - len(results["gradients"]):
+        axes.axhline(end - 0.5, color="grey", linewidth=0.8)
     axes.set(xscale="log", xlabel="glassgrad's speed (right of the line is faster)")
-    axes.set_title("Training steps (above) and gradients (below)")
-    ticks = [0.125, 0.25, 0.5, 1, 2, 4, 8]
+    axes.set_title("Training steps, scientific jobs and single gradients")
+    ticks = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16]
     axes.set_xticks(ticks, [f"{x:g}×" for x in ticks])
     axes.minorticks_off()
     axes.invert_yaxis()

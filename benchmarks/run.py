@@ -20,8 +20,10 @@ SAVED = HERE.parent / "out" / "benchmarks.json"
 SUITES = {
     "steps": ["eager", "pytorch", "jit", "numba", "jax", "hips", "mygrad", "by hand", "matmuls"],
     "science": ["eager", "pytorch", "hips", "jit", "numba", "jax"],
+    "first_calls": ["jit", "numba", "jax"],
+    "inference": ["eager", "pytorch"],
     "gradients": ["eager", "backward", "pytorch", "hips", "jit", "numba", "jax"],
-    "epochs": ["eager", "scikit-learn", "pytorch"],
+    "epochs": ["eager", "numba", "scikit-learn", "pytorch"],
     "memory": ["eager", "pytorch"],
     "functions": ["eager", "backward", "pytorch", "hips", "jit", "numba", "jax"],
 }
@@ -53,7 +55,7 @@ def machine(hips):
     ]
     info = Path("/proc/cpuinfo")
     processor = re.findall(r"model name\s*: (.*)", info.read_text() if info.exists() else "") or [platform.machine()]
-    packages = [f"{name} {version(name)}" for name in ("numpy", "numba", "torch", "jax", "mygrad", "scikit-learn")]
+    packages = [f"{name} {version(name)}" for name in ("numpy", "llvmlite", "torch", "jax", "mygrad", "scikit-learn")]
     packages.append(
         "HIPS Autograd " + output(hips, "-c", "import importlib.metadata as m; print(m.version('autograd'))").strip()
     )

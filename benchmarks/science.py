@@ -169,7 +169,7 @@ def glassgrad(kind, f, arrays, backend=None):
     return [lambda: derivative(*arrays)]
 
 
-def cases(library):
+def cases(library, only=None):
     """(job, builder) pairs. Of several for one job, the fastest counts."""
     build = {
         "eager": glassgrad,
@@ -177,5 +177,5 @@ def cases(library):
         "numba": lambda *job: glassgrad(*job, "numba"),
     }.get(library) or globals()[library]
     for name, *job in workloads():
-        for call in build(*job):
+        for call in build(*job) if only in (None, name) else ():
             yield name, lambda call=call: call

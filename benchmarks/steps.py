@@ -94,14 +94,27 @@ def attention(nn, module_list, softmax, **options):
     return Attention()
 
 
+def dense_model(net, library):
+    if library == "pytorch":
+        from torch import nn
+
+        layers = [layer for pair in itertools.pairwise(net.sizes) for layer in (nn.Linear(*pair), nn.Tanh())][:-1]
+        model = nn.Sequential(*layers, nn.Sigmoid()).double() if net.is_xor else nn.Sequential(*layers)
+    else:
+        import nn
+
+        model = nn.MLP(net.sizes, output="sigmoid" if net.is_xor else None, dtype=net.weights()[0].dtype)
+        for parameter, value in zip(model.parameters(), net.weights(), strict=True):
+            parameter.data = value
+    return model
+
+
 def glassgrad(net, backend=None):
     import autograd
     import nn
 
     if net.kind == "dense":
-        model = nn.MLP(net.sizes, output="sigmoid" if net.is_xor else None, dtype=net.weights()[0].dtype)
-        for parameter, value in zip(model.parameters(), net.weights(), strict=True):
-            parameter.data = value
+        model = dense_model(net, "glassgrad")
     elif net.kind == "convolution":
         model = convolutional(nn, dtype=np.float32)
     else:
@@ -117,8 +130,7 @@ def pytorch(net, **setting):
     from torch import nn
 
     if net.kind == "dense":
-        layers = [layer for pair in itertools.pairwise(net.sizes) for layer in (nn.Linear(*pair), nn.Tanh())][:-1]
-        model = nn.Sequential(*layers, nn.Sigmoid()).double() if net.is_xor else nn.Sequential(*layers)
+        model = dense_model(net, "pytorch")
     elif net.kind == "convolution":
         model = convolutional(nn)
     else:

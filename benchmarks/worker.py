@@ -31,7 +31,7 @@ def seconds_per_call(call, budget):
 
 def measure(suite, library, pattern=""):
     module, times = importlib.import_module(suite), {}
-    if suite in ("epochs", "memory"):
+    if hasattr(module, "measure"):
         return module.measure(library)
     for name, build in module.cases(library):
         if not re.search(pattern, name):

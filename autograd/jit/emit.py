@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.cache import IN_PLACE
 from autograd.jit.layouts import Layouts
 from autograd.jit.memory import Memory
 from autograd.ops.randomness import sample
@@ -109,7 +110,7 @@ class Emitter(Notation):
             self.setup.append(f"{self.names[step.out]} = {self.expression(step, operand)}")  # it never moves
             self.fixed_views.add(step.out)
             return
-        expression = self.expression(step)
+        expression = self.in_place(step) or self.expression(step) + ".copy()" * (step in self.memory.copies)
         if self.memory.home.get(step.out, step.out).source == "state":
             self.names.given[step.out] = self.spell(self.memory.home[step.out])
             self.first_write = min(self.first_write, len(self.body))
@@ -120,6 +121,12 @@ class Emitter(Notation):
         if step.may_change_shape:
             test = f"np.shape({name}) != {step.out.shape} or np.result_type({name}) != {self.spell(step.out.dtype)}"
             self.body += [f"if {test}:", "    return None  # the size depends on the data"]
+
+    def in_place(self, step: Instruction) -> str | None:
+        if not self.memory.takes_over(step):
+            return None
+        function = self.hold(IN_PLACE[step.like], IN_PLACE[step.like].__name__)
+        return _call(function, self.listed(step.args), *(f"{key}={self.spell(x)}" for key, x in step.kwargs.items()))
 
     def has_address(self, var: Var) -> bool:
         return var.source in ("state", "constant") or var in self.memory.home or var in self.fixed_views

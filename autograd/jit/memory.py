@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.cache import IN_PLACE
 from autograd.program.program import Instruction, Program, Var
 
 
@@ -20,12 +21,18 @@ class Memory:
         self.home: dict[Var, Var] = {}
         self.buffers: list[Var] = []
 
+        # A loop that fills an array makes a version of it at each turn. Small parts are copied out, as in eager code.
+        self.versions = {step.out for step in self.steps if step.like in IN_PLACE and step.op.is_plain}
+        self.copies = {
+            step for step in self.steps if step.is_view and step.args[0] in self.versions and not step.aliases
+        }
+
         # A view keeps alive what it looks into.
         self.looks_into: dict[Var, set[Var]] = {}
         self.last_use: dict[Var, int] = {}
         for i, step in enumerate(self.steps):
             shared = [x for x in step.reads if _may_look_into(step, x)]
-            if shared:
+            if shared and step not in self.copies:
                 self.looks_into[step.out] = set().union(*map(self.owners, shared))
             self.last_use.update({owner: i for x in step.reads for owner in self.owners(x)})
         for var in (*program.outputs, *program.writes.values()):
@@ -38,6 +45,12 @@ class Memory:
     def owners(self, var: Var) -> set[Var]:
         """The variables whose memory `var` may be."""
         return self.looks_into.get(var) or {var}
+
+    def takes_over(self, step: Instruction) -> bool:
+        """Whether a new version of an array can be made by writing into the old one."""
+        if step.out not in self.versions or (old := step.args[0]) not in self.versions:
+            return False
+        return self.last_use[old] == self.maker[step.out][0] and all(old not in self.owners(x) for x in step.reads[1:])
 
     def _may_overwrite(self, var: Var, at: int) -> bool:
         """Whether instruction `at` may write over `var`: it is done with, or read element by element."""

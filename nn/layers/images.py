@@ -55,9 +55,11 @@ def _overlap(offset: int, stride: int, columns: int, W: int) -> tuple[slice, sli
     return slice(first, end), _every(offset + first * stride, end - first, stride) if end > first else slice(0)
 
 
-def _patches(strips: np.ndarray, height: int, stride: int) -> list[np.ndarray]:
-    shape = height * strips.shape[1], strips.shape[2]
-    return [strips[top : top + height].reshape(shape) for top in range(0, len(strips) - height + 1, stride)]
+def _patches(strips: np.ndarray, height: int, stride: int) -> np.ndarray:
+    """For each row of the output, its matrix of patches. They overlap in memory."""
+    shape = _windows(len(strips), height, stride, 0), height * strips.shape[1], strips.shape[2]
+    row, column = strips.shape[2] * strips.itemsize, strips.itemsize
+    return np.ndarray(shape, strips.dtype, strips, strides=(stride * strips.shape[1] * row, row, column))
 
 
 def _kernels(weight: np.ndarray) -> np.ndarray:
@@ -74,8 +76,7 @@ def _conv_forward(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, stride: P
     patches, kernels = _patches(_strips(x, width, stride, padding, dtype), height, stride[0]), _kernels(weight)
     shape = channels, len(patches), _windows(x.shape[3], width, stride[1], padding[1]), len(x)
     out = np.empty(shape, dtype).transpose(BATCH_FIRST)
-    for row, patch in zip(_output_rows(out), patches, strict=True):
-        np.matmul(kernels, patch, out=row)
+    np.matmul(kernels, patches, out=_output_rows(out))
     out += bias.reshape(-1, 1, 1)
     return out
 
@@ -97,9 +98,7 @@ def _conv_to_input(g: np.ndarray, weight: np.ndarray, shape: Shape, stride: Pair
 def _conv_to_weight(g: np.ndarray, x: np.ndarray, shape: Shape, stride: Pair, padding: Pair) -> np.ndarray:
     (channels, C, height, width), dtype = shape, np.result_type(g, x)
     patches = _patches(_strips(x, width, stride, padding, dtype), height, stride[0])
-    total = np.zeros((height * C * width, channels), dtype)
-    for row, patch in zip(_output_rows(g), patches, strict=True):
-        total += patch @ row.T
+    total = (patches @ _output_rows(g).swapaxes(1, 2)).sum(0)
     return np.ascontiguousarray(total.reshape(height, C, width, channels).transpose(3, 1, 0, 2))
 
 
@@ -121,11 +120,13 @@ _to_input: Primitive = Primitive(
     _conv_to_input,
     lambda x, out, g, weight, shape, **steps: _unbiased(x, weight, **steps),
     lambda x, out, g, weight, shape, **steps: _to_weight(g, x, shape=weight.shape, **steps),
+    pure=True,
 )
 _to_weight: Primitive = Primitive(
     _conv_to_weight,
     lambda weight, out, g, x, shape, **steps: _unbiased(x, weight, **steps),
     lambda weight, out, g, x, shape, **steps: _to_input(g, weight, shape=x.shape, **steps),
+    pure=True,
 )
 
 
@@ -207,7 +208,7 @@ _unfold: Primitive = Primitive(
     _unfolded, lambda g, out, x, **window: _fold(g, shape=x.shape, **window), name="unfold", pure=True, moves=True
 )
 _fold: Primitive = Primitive(
-    _folded, lambda g, out, windows, shape, **window: _unfold(g, **window), name="fold", moves=True
+    _folded, lambda g, out, windows, shape, **window: _unfold(g, **window), name="fold", pure=True, moves=True
 )
 
 # The identity, but for the layout in memory. It puts the gradient in that layout too.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.util
 import itertools
 import math
 import sys
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -70,16 +70,15 @@ def fit(
         return value
 
     spans = _spans(model, len(X), batch_size)
-    usual = _compiled(step, epochs * len(spans)) if _is_all_ours(model, loss, optimizer) else step
-    run: Callable[[Array, Array], Tensor] = functools.partial(step, loss=functools.partial(_checked, loss, listed))
-
+    counts = Counter(end - start for start, end in spans)  # an epoch's last batch may be of another size
+    may_compile = _is_all_ours(model, loss, optimizer)
+    step_for = {size: _compiled(step, epochs * count) if may_compile else step for size, count in counts.items()}
+    first = [functools.partial(step, loss=functools.partial(_checked, loss, listed))]  # only that step is checked
     everything = () if batch_size else (X[:], y[:])
 
     def step_on(rows: np.ndarray | None) -> float:
-        nonlocal run
-        value = run(*everything) if rows is None else run(X[rows], y[rows])
-        run = usual  # only the first step is checked
-        return value.item()
+        batch = everything if rows is None else (X[rows], y[rows])
+        return (first.pop() if first else step_for[len(batch[0])])(*batch).item()
 
     def score(X: Rows, y: Rows) -> float:
         with evaluating(model):
@@ -173,8 +172,9 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
 
 def _compiled(step: Callable[..., Tensor], calls: int) -> Callable[..., Tensor]:
     """The quickest form of a step that is to be called so often, counting the time that it takes to compile."""
-    if calls >= WORTH_NATIVE_CODE and importlib.util.find_spec("llvmlite"):
-        return jit(step, backend="numba", exact=True)
+    if calls >= WORTH_NATIVE_CODE:
+        with contextlib.suppress(ImportError):  # llvmlite is an extra
+            return jit(step, backend="numba", exact=True)
     return jit(step) if calls >= WORTH_COMPILING else step
 
 

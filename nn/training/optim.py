@@ -152,14 +152,14 @@ class Adam(Optimizer):
         As Kingma and Ba suggest, the two corrections are applied to `lr` and `eps`, which are single numbers.
         """
         beta1, beta2 = self.betas
+        m_correction = (1 - beta1) / (1 - beta1**t)
+        v_correction = ((1 - beta2) / (1 - beta2**t)) ** 0.5
+        lr, eps = self._lr.data[()] * m_correction / v_correction, self.eps / v_correction
         m *= beta1
         m += g
         v *= beta2
         squares = g * g.conj()
         v += squares
-        m_correction = (1 - beta1) / (1 - beta1**t)
-        v_correction = ((1 - beta2) / (1 - beta2**t)) ** 0.5
-        lr, eps = self._lr.data[()] * m_correction / v_correction, self.eps / v_correction
         root = np.sqrt(v, out=squares)  # one scratch array serves throughout, and stays in the cache
         root += eps.astype(g.dtype)
         return np.divide(m, root, out=root), lr.astype(g.dtype)

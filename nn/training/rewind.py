@@ -9,7 +9,7 @@ from nn.layers.module import Module
 from nn.training.optim import Optimizer
 
 Batch = np.ndarray | None  # the numbers of a batch's rows, or None for all
-STEPS_APART, SECONDS_APART = 48, 1.0  # between copies, and so the most that is ever done again
+STEPS_APART, SECONDS_APART = 256, 1.0  # between copies, and so the most that is ever done again
 
 
 class Diverged(Exception):

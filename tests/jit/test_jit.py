@@ -575,7 +575,7 @@ def test_threads_do_not_share_buffers():
 
     def work(k):
         x = np.full(20_000, float(k))
-        wrong.extend(k for _ in range(30) if f(x) != f.function(x))
+        wrong.extend(k for _ in range(30) if f(x) != f.__wrapped__(x))
 
     threads = [threading.Thread(target=work, args=(k,)) for k in range(3)]
     for thread in threads:

@@ -264,17 +264,18 @@ STACKS = {
         ("images", nn.cross_entropy, nn.Adam),
     ],
 )
-def test_compiling_changes_no_bit(monkeypatch, stack, loss, kind, dtype):
+@pytest.mark.parametrize("setting", ["WORTH_COMPILING", "WORTH_NATIVE_CODE"])
+def test_compiling_changes_no_bit(monkeypatch, setting, stack, loss, kind, dtype):
     model = nn.Sequential(*STACKS[stack](dtype), nn.Linear(8, 3, dtype=dtype))
     x, y = X[:, None, None] if stack == "images" else X, LABELS if loss is nn.cross_entropy else np.eye(3)[LABELS]
     compiled, ends = [], []
-    monkeypatch.setattr(nn.training.loop, "jit", lambda step: compiled.append(jit(step)) or compiled[-1])
+    monkeypatch.setattr(nn.training.loop, "jit", lambda step, **how: compiled.append(jit(step, **how)) or compiled[-1])
     for threshold, twin in (0, copy.deepcopy(model)), (np.inf, model):
-        monkeypatch.setattr(nn.training.loop, "WORTH_COMPILING", threshold)
+        monkeypatch.setattr(nn.training.loop, setting, threshold)
         optimizer = kind(twin.parameters(), 0.01)
         history = fit(twin, x, y, loss=loss, optimizer=optimizer, epochs=10, batch_size=9, rng=0)
         ends.append([history.loss, twin.state_dict(), optimizer.state_dict(), [p.grad for p in twin.parameters()]])
-    assert [step.traces for step in compiled] == [2]  # full batches, and the short one
+    assert [step.traces for step in compiled] == [1, 1]  # full batches, and the short one
     np.testing.assert_equal(*ends)
 
 

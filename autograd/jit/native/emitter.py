@@ -16,6 +16,7 @@ from autograd.jit.native.listing import listing
 from autograd.jit.native.lowering import Lowering, is_native
 from autograd.jit.native.nodes import Node
 from autograd.jit.native.schedule import Group
+from autograd.program.notation import Expression
 from autograd.program.program import Instruction, Program, Var
 
 
@@ -38,6 +39,14 @@ class NativeEmitter(Emitter):
 
     def has_address(self, var: Var) -> bool:
         return False
+
+    def in_place(self, step: Instruction) -> None:
+        """Native code may still have to read the old version."""
+
+    def operand(self, x: object) -> Expression:
+        """A single number is passed as one. `**` may round it otherwise than it does an array."""
+        is_number = isinstance(x, Var) and x.source == "computed" and self.spell(x) in self.namespace and not x.shape
+        return Expression(f"{self.spell(x)}[()]") if is_number else super().operand(x)
 
     def mark(self, phase: str) -> None:
         """The phases are fused, and so have no headings."""

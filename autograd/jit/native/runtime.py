@@ -20,8 +20,12 @@ from autograd.jit.resuming import Mismatch
 
 try:
     import llvmlite.binding as llvm
+
+    if llvm.llvm_version_info < (20,):
+        raise ImportError("This llvmlite is too old.")
 except ImportError as error:
-    raise ImportError('backend="numba" needs llvmlite. In the glassgrad clone, run: pip install ".[numba]"') from error
+    fix = 'In the glassgrad clone, run: pip install ".[numba]"'
+    raise ImportError(f'backend="numba" needs llvmlite 0.45 or later. {fix}') from error
 
 ENTRY = 4  # words for each array in a kernel's table
 PATIENCE = 400_000  # looks for work before a helper sleeps: about 100 µs

@@ -18,6 +18,7 @@ from autograd.jit.native.nodes import Node
 
 CHUNK = 8192  # elements of the widest kernel in a chunk
 WORTH_CHUNKS = 150_000  # steps in all. That takes about as long as it does to wake a thread
+WORTH_CHUNKS_BESIDE_BLAS = 4_000_000  # BLAS's threads spin between its calls, and ours must push them off the cores
 ALONE = 1 << 19  # multiplications in one matrix product, from which BLAS starts threads of its own
 
 
@@ -53,11 +54,22 @@ def _elements(work: Work) -> int:
     return work.nodes[0].size if isinstance(work, Call) else math.prod(work.extents)
 
 
+def _starts_blas_threads(work: Work | Node) -> bool:
+    if isinstance(work, Call):
+        return work.ufunc is np.matmul and math.prod(work.sizes[1:]) >= ALONE
+    if not isinstance(work, Node):
+        return False
+    like = work.op.like  # of what is not NumPy's own, such as a convolution, assume that it does
+    home = getattr(like, "__module__", None) or "numpy"
+    may_use_blas = like in (np.matmul, np.dot, np.einsum) or home.lstrip("_") not in ("numpy", "operator")
+    return may_use_blas and max(ref.node.size for ref in [work.whole(), *work.args]) ** 1.5 >= ALONE
+
+
 def _can_be_cut(work: Work) -> bool:
     if not work.extents or work.extents[0] < 2:
         return False
     if isinstance(work, Call):
-        return work.ufunc is not np.matmul or math.prod(work.sizes[1:]) < ALONE
+        return not _starts_blas_threads(work)
     return not work.reduced[0] or work.nodes[0].size <= CHUNK // 2  # each chunk has a result of its own to be added up
 
 
@@ -87,12 +99,13 @@ def _shared(work: Work, others: Sequence[Work]) -> set[Node]:
 
 def grouped(work: Sequence[Work | Node], updates: set[Node]) -> list[Group | Node]:
     done: list[Group | Node] = []
+    least = WORTH_CHUNKS_BESIDE_BLAS if any(map(_starts_blas_threads, work)) else WORTH_CHUNKS
     group: list[Work] = []
     after: list[Work] = []  # what can't join the group, but need not end it
 
     def close() -> None:
         nonlocal group, after
-        done.extend(_finished(group))
+        done.extend(_in_chunks(group) if sum(map(_effort, group)) >= least else [Group([each]) for each in group])
         group, waiting, after = [], after, []
         for each in waiting:
             place(each)
@@ -125,7 +138,7 @@ def grouped(work: Sequence[Work | Node], updates: set[Node]) -> list[Group | Nod
             close()  # state can be updated in place only after the last guard
         if isinstance(each, Node):
             done.append(each)
-        elif group or _effort(each) > 2048:
+        elif group or _effort(each) > WORTH_CHUNKS / 75:
             place(each)
         else:
             done.append(Group([each]))
@@ -134,9 +147,7 @@ def grouped(work: Sequence[Work | Node], updates: set[Node]) -> list[Group | Nod
     return done
 
 
-def _finished(kernels: list[Work]) -> list[Group]:
-    if sum(map(_effort, kernels)) < WORTH_CHUNKS:
-        return [Group([work]) for work in kernels]
+def _in_chunks(kernels: list[Work]) -> list[Group]:
     rows = _common_rows(kernels)
     per_chunk = max(min(CHUNK * rows // max(map(_elements, kernels)), math.ceil(rows / 8)), 1)
     groups = [Group(kernels, rows, per_chunk if per_chunk < 32 else per_chunk // 16 * 16)]
