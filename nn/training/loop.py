@@ -74,10 +74,10 @@ def fit(
     may_compile = _is_all_ours(model, loss, optimizer)
     step_for = {size: _compiled(step, epochs * count) if may_compile else step for size, count in counts.items()}
     first = [functools.partial(step, loss=functools.partial(_checked, loss, listed))]  # only that step is checked
-    everything = () if batch_size else (X[:], y[:])
+    everything = [] if batch_size else [X[:], y[:]]
 
     def step_on(rows: np.ndarray | None) -> float:
-        batch = everything if rows is None else (X[rows], y[rows])
+        batch = everything if rows is None else [X[rows], y[rows]]
         return (first.pop() if first else step_for[len(batch[0])])(*batch).item()
 
     def score(X: Rows, y: Rows) -> float:
