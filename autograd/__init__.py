@@ -15,9 +15,9 @@ from autograd.ops.custom import primitive
 from autograd.ops.randomness import draw
 from autograd.tensor import Primitive, Tensor
 from autograd.transforms.adapt import adapt
+from autograd.transforms.checking import gradcheck
 from autograd.transforms.checkpoint import checkpoint
 from autograd.transforms.derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from autograd.transforms.gradcheck import gradcheck
 from autograd.transforms.vmap import vmap
 
 if TYPE_CHECKING:

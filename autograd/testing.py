@@ -18,8 +18,8 @@ from autograd.engine.dispatch import Function
 from autograd.engine.trees import leaves
 from autograd.graph import Array
 from autograd.tensor import Tensor
+from autograd.transforms.checking import gradcheck
 from autograd.transforms.derivatives import vjp
-from autograd.transforms.gradcheck import gradcheck
 
 try:
     from hypothesis import strategies as st

@@ -1,6 +1,6 @@
 """`Block`: a callable that each node remembers, so that a picture can draw its ops in one box."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Optional, ParamSpec, Protocol, TypeVar
 from weakref import ref
 
@@ -24,6 +24,10 @@ class Block:
     def named_members(self) -> Iterable[tuple[str, object]]:
         """The Blocks and Tensors inside it, under the names that pictures should give them."""
         return ()
+
+    def rules_in_words(self) -> Mapping[str, str] | None:
+        """If pictures should draw it as one card: a short rule for its input `x`, and for each parameter by name."""
+        return None
 
     def __call__(self: _HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         outer = layers.running

@@ -1,4 +1,4 @@
-"""NumPy copies strided operands into a buffer to lengthen its inner loop. For rows of a few hundred, that halves its speed."""
+"""NumPy copies strided operands into a buffer to lengthen its inner loop. That halves its speed on long rows."""
 
 from collections.abc import Callable
 from typing import TypeVar

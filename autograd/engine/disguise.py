@@ -89,7 +89,7 @@ def is_python_number(x: Array) -> bool:
 
 
 def is_adapted() -> bool:
-    """Inside `adapt`, a Tensor that needs no gradient may be a mere np.zeros, and has to do all that an ndarray does."""
+    """Inside `adapt`, a Tensor that needs no gradient may be a mere np.zeros, and must do all that an ndarray does."""
     return (now := run.get()) is not None and now.is_adapted
 
 

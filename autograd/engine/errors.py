@@ -41,11 +41,11 @@ def _about_adapt() -> str:
     if not ((now := run.get()) and now.is_adapted):
         return " Or leave the code as it is, and wrap the function in autograd.adapt(f)."
     if now.unread:
-        return f" adapt could not read {now.unread}: its source must be in a file or a notebook cell, and not edited since."
+        return f" adapt could not read {now.unread}: its source must be in a file or a notebook cell, unedited."
     return (
         " adapt can't help here: either compiled code asks for it, or Python called this function unseen, as it does "
-        "__iter__ (decorate it with adapt too), or the array that is written to is a global or has another name or a view "
-        "(write to a .copy())."
+        "__iter__ (decorate it with adapt too), or the array that is written to is a global or has another name or a "
+        "view (write to a .copy())."
     )
 
 

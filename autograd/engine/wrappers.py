@@ -8,7 +8,7 @@ from autograd.engine.dispatch import Function
 
 
 class Wrapper:
-    """Passes for the function or the layer that it wraps. Unlike a closure, it is copied and pickled along with that."""
+    """Passes for the function or the layer that it wraps. Unlike a closure, it is copied and pickled with that."""
 
     __wrapped__: Function
 

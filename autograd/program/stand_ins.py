@@ -25,7 +25,7 @@ _UNREAD = object()
 
 
 class Unrepeatable(BaseException):
-    """A program could not be trusted to do what this call does, so it has to run eagerly. No `except` should stop this."""
+    """A program could not be trusted to do what this call does, so it runs eagerly. No `except` should stop this."""
 
 
 class TracedArray(Tensor):

@@ -53,7 +53,8 @@ _FIXES = {
         "that is indexed by a computed value. autograd.adapt(f) does the first three for you."
     ),
     "a write into a local or captured ndarray": (
-        "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor. For a local one, autograd.adapt(f) will do."
+        "Write a = a + x, start from np.zeros_like(x), or keep lasting state in a Tensor. "
+        "For a local one, autograd.adapt(f) will do."
     ),
 }
 
@@ -294,7 +295,7 @@ class Tracer(Nested):
         return wrap(g.storage.read() if isinstance(g, Tensor) else np.array(g), kind=TracedArray)
 
     def name_after_locals(self) -> None:
-        """Then forget the functions that have returned, or their Tensors would seem to be held, and to want gradients."""
+        """Then forget the functions that have returned, or their Tensors would seem held, and to want gradients."""
         for frame in self.frames:
             for name, x in frames.local_variables(frame):
                 if isinstance(x, Tensor) and x._storage.born > self.since and id(x._storage.value) in self.known:

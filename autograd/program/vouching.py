@@ -1,4 +1,4 @@
-"""While a function is traced, see each call that it makes, and stop at one whose answer `guards` can't keep track of."""
+"""While a function is traced, see each call that it makes, and stop at one whose answer `guards` can't follow."""
 
 from __future__ import annotations
 

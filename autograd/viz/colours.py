@@ -8,7 +8,8 @@ import numpy as np
 
 # Pale yellow to blue, light enough throughout for dark numbers to be read on it.
 RAMP = np.array([(255, 254, 232), (232, 245, 190), (176, 227, 198), (124, 200, 228), (104, 148, 236)])
-ZERO, NAN, INF = "#d5d7db", "#c2185b", "#f08a00"
+ZERO, NAN, INF = "#d5d7db", "#f6bfd5", "#ffcf8f"
+FIRST, CURRENT, LINK = "#c2185b", "#e8590c", "#1c4fd1"  # the first NaN or inf, this step, and what can be clicked
 INK, MUTED, FAINT, NOTE = "#1b2330", "#586273", "#a4acb9", "#8a4b00"
 FEWEST_DECADES = 4  # so that gradients of much the same size look much the same
 
@@ -43,7 +44,3 @@ class Scale:
 def shade(level: float, brightness: float = 1) -> str:
     stops = np.linspace(0, 1, len(RAMP))
     return "#" + "".join(f"{round(brightness * np.interp(level, stops, channel)):02x}" for channel in RAMP.T)
-
-
-def ink_on(colour: str) -> str:
-    return "#ffffff" if colour == NAN else INK

@@ -28,7 +28,7 @@ from autograd.graph import Array, Node, Options, ancestors, clock
 from autograd.program.tracer import Tracer
 from autograd.tensor import Primitive, Tensor, interpreter
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
-from autograd.viz.record import dense
+from autograd.viz.values import dense
 
 LONGEST_TRAIL = 32  # of ops that hand a NaN or an inf on; older ones are summed up, so that their arrays can go
 

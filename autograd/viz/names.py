@@ -23,6 +23,12 @@ class Box(NamedTuple):
     key: str
     path: str
     kind: str
+    block: int  # its id
+    in_words: tuple[tuple[str, str], ...] | None  # a layer's rules
+
+    @property
+    def title(self) -> str:
+        return f"{self.path}: {self.kind}" if self.path else self.kind
 
 
 def printable(text: str) -> str:
@@ -107,7 +113,16 @@ class Namer:
             block, boxes = scope[0](), self.boxes(scope[1])
             if block is not None:
                 path = printable(self.of_object.get(id(block), ""))
-                boxes += (Box(f"module{len(self._boxes)}", path, printable(type(block).__name__)),)
+                kind, words = printable(type(block).__name__), block.rules_in_words()
+                boxes += (
+                    Box(
+                        f"module{len(self._boxes)}",
+                        path,
+                        kind,
+                        id(block),
+                        None if words is None else tuple(words.items()),
+                    ),
+                )
             self._boxes[id(scope)] = boxes
         return self._boxes[id(scope)]
 

@@ -36,20 +36,25 @@ def is_small(array: Array) -> bool:
     return 0 < rows <= MOST_ROWS and 0 < columns <= MOST_COLUMNS
 
 
-def table(array: Array) -> tuple[list[list[str]], str]:
-    """A small array's numbers with their points in line, and the power of ten that was taken out."""
-    matrix = as_matrix(array)
-    finite = matrix[np.isfinite(matrix)]
+def table(array: Array, like: Array = None) -> tuple[list[list[str]], str]:
+    """A small array's numbers with their points in line, and the power of ten taken out of it or its `like`."""
+    matrix, model = as_matrix(array), as_matrix(array if like is None else like)
+    finite = model[np.isfinite(model)]
     largest = size_of(finite)
-    if matrix.size == 1 or matrix.dtype == complex or (largest < 1e6 and np.all(finite == np.round(finite))):
+    if model.size == 1 or model.dtype == complex or (largest < 1e6 and np.all(finite == np.round(finite))):
         return [[number(x) for x in row] for row in matrix], ""
     power = math.floor(math.log10(largest))
     if abs(power) > 300 or (power > 0 and np.any(np.abs(finite[finite != 0]) < largest * 1e-4)):
         return [[number(x, 3) for x in row] for row in matrix], ""  # one scale would hide the small ones
     taken = 0 if -2 <= power <= 2 else power
     decimals = 4 - max(power - taken, 0)
-    rows = [[f"{x:.{decimals}f}" if x and math.isfinite(x) else number(x) for x in row] for row in matrix / 10.0**taken]
-    return rows, f"× 1e{taken}" if taken else ""
+    return [[_in_line(x, decimals) for x in row] for row in matrix / 10.0**taken], f"× 1e{taken}" if taken else ""
+
+
+def _in_line(x: float, decimals: int) -> str:
+    if not (x and math.isfinite(x)):
+        return number(x)
+    return f"{x:.{decimals}f}" if 10**-decimals <= abs(x) < 1e4 else f"{x:.1e}".replace("e-0", "e-")
 
 
 @np.errstate(all="ignore")
@@ -58,8 +63,8 @@ def summary(array: Array) -> list[str]:
         return ["not kept"]
     if array.size == 1:
         return [number(array.item())]
-    if not array.any():
-        return ["all 0" if array.size else "empty"]
+    if not array.size or np.all(array == array.flat[0]):
+        return [f"all {number(array.flat[0], 4)}" if array.size else "empty"]
     if np.iscomplexobj(array):
         first, *rest = summary(np.abs(array))
         return [f"size {first}", *rest]

@@ -1,116 +1,50 @@
-"""The step-through page: the picture, the steps as JSON, and the script that plays them, in one file."""
+"""A page in one file that works offline, with a slider and Play. The backward pass and `nn.watch` each fill one."""
 
 import html
 import json
-import math
+import os
+from collections.abc import Sequence
 from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
 from string import Template
-from typing import Any
 
-import numpy as np
-
-from autograd.graph import Array
-from autograd.viz.colours import ink_on
-from autograd.viz.folding import excerpt
-from autograd.viz.numerals import as_matrix, is_small, size_of, summary, table
-from autograd.viz.picture import Picture
-from autograd.viz.record import Step, Value
-
-HEAT_MAP = 12, 16  # the most rows and columns
+ASSETS = files("autograd.viz") / "assets"
 
 
-def as_page(picture: Picture) -> str:
-    svg = picture.render("svg").decode()
-    assets = files("autograd.viz")
-    return Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
-        title=html.escape(f"Backward pass of {picture.diagram.values[0].name}"),
-        style=assets.joinpath("page.css").read_text("utf-8"),
-        script=assets.joinpath("page.js").read_text("utf-8"),
-        picture=svg[svg.index("<svg") :],
-        record=json.dumps(_Frames(picture).all(), separators=(",", ":")).replace("<", "\\u003c"),
-    )
+class Page:
+    """`parts` are its .html, .css and .js files. Its scripts run after assets/page.js, and read `record`."""
+
+    def __init__(self, title: str, parts: Sequence[Traversable], record: object) -> None:
+        def joined(suffix: str, *first: Traversable) -> str:
+            return "\n".join(part.read_text("utf-8") for part in (*first, *parts) if part.name.endswith(suffix))
+
+        self.title = title
+        self.text = Template((ASSETS / "page.html").read_text("utf-8")).substitute(
+            title=html.escape(title),
+            body=joined(".html"),
+            style=joined(".css", ASSETS / "page.css"),
+            script=joined(".js", ASSETS / "page.js"),
+            record=json.dumps(record, separators=(",", ":"), ensure_ascii=False, allow_nan=False).replace(
+                "<", "\\u003c"
+            ),
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        return write(path, self.text.encode())
+
+    def _repr_html_(self) -> str:
+        # A frame of its own keeps each page's ids, styles and keys apart from the notebook's.
+        title, page, style = (
+            html.escape(self.title),
+            html.escape(self.text),
+            "width: 100%; height: 720px; border: 1px solid #ccd",
+        )
+        return f'<iframe title="{title}" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
-class _Frames:
-    """What the page shows at each step. An array that several steps show is stored once."""
-
-    def __init__(self, picture: Picture) -> None:
-        self.picture = picture
-        self.arrow_of = {step: f"arrow{k}" for k, (*_, steps) in enumerate(picture.arrows) for step in steps}
-        self.maps: dict[str, int] = {}
-        self.totals: dict[Value, tuple[int, Any]] = {}
-
-    def all(self) -> dict:
-        diagram = self.picture.diagram
-        root = diagram.values[0]
-        start = {
-            "number": 0,
-            "cards": [self._card(root)],
-            "forward": root.definition,
-            "line": root.line,
-            "remark": f"The pass starts from the gradient of {root.name} itself. Press → for the first step.",
-            "incoming": [self._array(root.gradient_name, root.gradient, True)],
-        }
-        frames = [{"remark": x} if isinstance(x, str) else self._step(x) for x in excerpt(diagram.steps)]
-        reached = {self._card(step.target): step.number for step in reversed(diagram.steps)}
-        reached |= {arrow: step.number for step, arrow in reversed(self.arrow_of.items())}
-        maps = [json.loads(text) for text in self.maps]
-        return {"frames": [start, *frames], "count": len(diagram.steps), "reached": reached, "maps": maps}
-
-    def _card(self, value: Value) -> str:
-        return self.picture.ids[self.picture.diagram.card_of[value]]
-
-    def _step(self, step: Step) -> dict:
-        source, target, sent = step.source, step.target, step.outgoing
-        read = dict.fromkeys(x for x in (source, *source.inputs.values()) if x.name in step.formula.names)
-        name = target.gradient_name
-        outgoing = [self._array(name, sent, True)]
-        if target.contributions > 1:
-            outgoing = [self._array(f"added to {name}", sent, True)]
-            count, total = self.totals.pop(target, (0, 0))
-            if step.received == target.contributions:
-                outgoing.append(self._array(f"{name}, complete", target.gradient, True))
-            elif count + 1 == step.received and sent is not None:  # no contribution was left out
-                with np.errstate(all="ignore"):
-                    self.totals[target] = step.received, np.asarray(total + sent)
-                outgoing.append(self._array(f"{name} so far", self.totals[target][1], True))
-        return {
-            "number": step.number,
-            "cards": [self._card(source), self._card(target)],
-            "arrow": self.arrow_of.get(step),
-            "forward": source.definition,
-            "line": source.line,
-            "rule": step.rule,
-            "notes": step.notes,
-            "incoming": [self._array(source.gradient_label, step.incoming, True)],
-            "operands": [self._array(x.name, x.data) for x in read],
-            "outgoing": outgoing,
-        }
-
-    def _array(self, name: str, array: Array, is_gradient: bool = False) -> tuple[str, int]:
-        shown: dict = {"shape": "" if array is None else str(array.shape or "scalar")}
-        if array is not None and is_small(array):
-            shown["texts"], shown["remark"] = table(array)
-        else:
-            shown["remark"] = ", ".join(summary(array))
-        if array is not None and array.size:
-            sizes = _shrunk(np.abs(as_matrix(array)), is_gradient)
-            largest = size_of(sizes[np.isfinite(sizes)]) or 1
-            shown["fills"] = [[self._fill(size, largest, is_gradient) for size in row] for row in sizes]
-            if "texts" in shown:
-                shown["inks"] = [[ink_on(fill) for fill in row] for row in shown["fills"]]
-        return name, self.maps.setdefault(json.dumps(shown), len(self.maps))
-
-    def _fill(self, size: float, largest: float, is_gradient: bool) -> str:
-        if is_gradient or not math.isfinite(size):
-            return self.picture.scale.colour(size)
-        return "#" + f"{round(252 - 70 * (size / largest)):02x}" * 3
-
-
-def _shrunk(sizes: np.ndarray, is_gradient: bool) -> np.ndarray:
-    """A sample of a value. Of a gradient, the largest of each block, so that a lone NaN or spike still shows."""
-    for axis, most in enumerate(HEAT_MAP):
-        if sizes.shape[axis] > most:
-            starts = np.arange(most) * sizes.shape[axis] // most
-            sizes = np.maximum.reduceat(sizes, starts, axis) if is_gradient else sizes.take(starts, axis)
-    return sizes
+def write(path: str | os.PathLike[str], contents: bytes) -> Path:
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(contents)
+    return path

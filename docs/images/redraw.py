@@ -29,20 +29,46 @@ def xor():
     return explain(loss)
 
 
-def screenshot(page_file, steps, image):
+def scalars():
+    rng = np.random.default_rng(0)
+
+    def neuron(inputs):
+        bias, *weights = (Tensor(w, requires_grad=True) for w in rng.uniform(-1, 1, len(inputs) + 1))
+        return np.tanh(sum((w * x for w, x in zip(weights, inputs, strict=True)), bias))
+
+    _layer = [2.0, 3.0, -1.0]
+    for width in 4, 4, 1:
+        _layer = [neuron(_layer) for _ in range(width)]
+    out = _layer[0]
+    return explain((out - 1) ** 2)
+
+
+def shared_node():
+    x = Tensor(3.0, requires_grad=True)
+    h = x**2
+    u = h + 1
+    return explain(h * u)
+
+
+def screenshot(page_file, step, image, click=None):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 560}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1200, "height": 640}, device_scale_factor=1.5)
         page.goto(page_file.resolve().as_uri())
-        for _ in range(steps):
-            page.keyboard.press("ArrowRight")
+        page.locator("#slider").fill(str(step))
+        if click:
+            page.locator(click).first.click()
+        page.mouse.move(0, 0)
+        page.evaluate("document.activeElement.blur()")
         page.screenshot(path=image, animations="disabled")
 
 
 if __name__ == "__main__":
     xor().save(IMAGES / "xor.png")
+    scalars().save(IMAGES / "scalars.png")
+    shared_node().save(IMAGES / "worksheet.png", blank=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        screenshot(xor().save("xor.html"), 11, IMAGES / "page.png")
+        screenshot(xor().save("xor.html"), 8, IMAGES / "page.png", click="#outgoing td")
         for name in ("scalar_chain", "shared_node", "vanishing_gradients"):
             runpy.run_path(str(EXAMPLES / f"{name}.py"))
             shutil.copy(f"out/{name}.png", IMAGES)

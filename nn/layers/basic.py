@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from autograd import Primitive, Tensor, draw
 from nn.layers.activations import Array, floats, gelu, leaky_relu, relu, sigmoid, softmax, softplus
-from nn.layers.module import Module, Parameter
+from nn.layers.module import Module, Parameter, drawn_as_one
 
 Seed = Any  # an integer, a np.random.Generator or None
 
@@ -83,6 +83,9 @@ class Linear(Module):
         self.weight = initial_weights((fan_in, fan_out), fan_in, fan_out, init, rng, dtype)
         self.bias = Parameter(np.zeros(fan_out, dtype)) if bias else None
 
+    @drawn_as_one(
+        x="{g} @ {weight}.T", weight="the sum over all rows of outer({x}, {g})", bias="{g} summed over all rows"
+    )
     def forward(self, x: Array) -> Tensor:
         x = as_input(x, self.weight)
         try:
@@ -138,6 +141,7 @@ class Dropout(Module):
             raise ValueError(f"Dropout: p is a probability, from 0 to 1, not {p}.")
         self.p, self.rng = float(p), np.random.default_rng(rng)
 
+    @drawn_as_one(x="{g} where {x} was kept, scaled up, and 0 elsewhere")
     def forward(self, x: Array) -> Tensor:
         x = floats(x)
         if not self.training or not self.p:
@@ -194,6 +198,7 @@ class LeakyReLU(Activation):
 
 
 class GELU(Activation):
+    @drawn_as_one(x="{g} times the slope of GELU at {x}")
     def forward(self, x: Array) -> Tensor:
         return gelu(x)
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from autograd import Primitive, Tensor
 from nn.layers.activations import Array, floats, sums
 from nn.layers.basic import Seed, as_input, check_sizes, initial_weights
-from nn.layers.module import Module, Parameter
+from nn.layers.module import Module, Parameter, drawn_as_one
 
 Pair = tuple[int, int]
 Shape = tuple[int, ...]
@@ -174,6 +174,11 @@ class Conv2d(Module):
         self.bias = Parameter(np.zeros(out_channels, dtype)) if bias else None
         self.stride, self.padding = _pair("Conv2d", "stride", stride), _pair("Conv2d", "padding", padding, least=0)
 
+    @drawn_as_one(
+        x="{g} spread back over each window by the kernels",
+        weight="{g} times each window of {x}, summed",
+        bias="sum({g}, axis=(0, 2, 3))",
+    )
     def forward(self, x: Array) -> Tensor:
         x = as_input(x, self.weight)
         _check_images("Conv2d", x.shape, self.weight.shape[1], self.weight.shape[2:], self.padding)
@@ -231,6 +236,7 @@ class MaxPool2d(Module):
         if any(2 * pad > size for pad, size in zip(self.padding, self.kernel_size, strict=True)):
             raise ValueError(f"MaxPool2d: padding {padding} must be at most half of kernel_size {kernel_size}.")
 
+    @drawn_as_one(x="{g} sent to the largest of each window")
     def forward(self, x: Array) -> Tensor:
         x = floats(x)
         _check_images("MaxPool2d", x.shape, None, self.kernel_size, self.padding)

@@ -9,7 +9,7 @@ from collections import UserList, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from dataclasses import is_dataclass
 from types import MethodType, SimpleNamespace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -41,12 +41,31 @@ class _Elsewhere:
         raise AttributeError(f"{kind.__name__} has no such method. {self.advice}")
 
 
+Forward = TypeVar("Forward", bound=Callable[..., Any])
+
+
+def drawn_as_one(**rules: str) -> Callable[[Forward], Forward]:
+    """Has pictures draw a layer as one card, with these rules. {g} is the gradient of its output, and {x} its input.
+
+    They go on `forward`, so that a subclass with its own does not inherit them.
+    """
+
+    def mark(forward: Forward) -> Forward:
+        vars(forward)["rules"] = rules
+        return forward
+
+    return mark
+
+
 class Module(Block):
     """A layer or a network. Assign its parameters and layers as attributes, and define `forward`."""
 
     training = True
     fit = _Elsewhere("To train it, call nn.fit(model, X, y, ...).")
     predict = _Elsewhere("To predict, call the model itself: model(X).")
+
+    def rules_in_words(self) -> dict[str, str] | None:
+        return getattr(self.forward, "rules", None)
 
     def named_attributes(self) -> dict[str, object]:
         """Where to look for members, under the names that their paths take."""
@@ -150,7 +169,7 @@ def assign_state(
 
 
 def _put(found: dict[str, Place], path: str, value: object) -> bool:
-    """Put `value` at `path`, if there is a way. What was there may be the user's own data, so it is never written to."""
+    """Put `value` at `path`, if there is a way. What was there may be the user's own data, so it is not written to."""
     above, _, name = path.rpartition(".")
     _, _, holder, key = found.get(path) or Place(path, None, None, int(name) if name.isdigit() else name)
     if holder is None or isinstance(holder, tuple):

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from autograd import Primitive, Tensor, no_grad, several
 from nn.layers.activations import Array, sums
 from nn.layers.basic import as_input, check_sizes, float_dtype
-from nn.layers.module import Module, Parameter
+from nn.layers.module import Module, Parameter, drawn_as_one
 
 Axes = int | tuple[int, ...]
 
@@ -37,6 +37,13 @@ _standardise = several(_standardised, _standardised_slope, name="standardise", i
 _excess = Primitive(lambda running, seen, factor: running - factor * seen.reshape(-1), name="excess", inline=True)
 
 
+_RULES = {
+    "x": "{g} scaled, less its shift and stretch",
+    "weight": "{g} times standardised {x}, summed",
+    "bias": "{g} summed over all that share it",
+}
+
+
 class _Norm(Module):
     def __init__(self, shape: tuple[int, ...], eps: float, dtype: DTypeLike) -> None:
         for size in shape:
@@ -48,7 +55,7 @@ class _Norm(Module):
         self.bias = Parameter(np.zeros(shape, dtype))
 
     def standardised(self, x: Array, axes: Axes) -> tuple[Tensor, Tensor]:
-        """`x` with zero mean and unit variance, and the variance that it had. In float16, the squares could overflow."""
+        """`x` with zero mean and unit variance, and the variance that it had. Squares could overflow float16."""
         out, variance = _standardise(x if x.itemsize > 2 else x.astype(np.float32), axes=axes, eps=self.eps)
         return out.astype(x.dtype, copy=False), variance
 
@@ -59,6 +66,7 @@ class LayerNorm(_Norm):
     def __init__(self, dim: int | Sequence[int], eps: float = 1e-5, *, dtype: DTypeLike = np.float64) -> None:
         super().__init__(tuple(dim) if isinstance(dim, Sequence) else (dim,), eps, dtype)
 
+    @drawn_as_one(**_RULES)
     def forward(self, x: Array) -> Tensor:
         x, shape = as_input(x, self.weight), self.weight.shape
         if x.shape[-len(shape) :] != shape:
@@ -85,6 +93,7 @@ class BatchNorm(_Norm):
         self.momentum = float(momentum)
         self.running_mean, self.running_var = Tensor(np.zeros(channels, dtype)), Tensor(np.ones(channels, dtype))
 
+    @drawn_as_one(**_RULES)
     def forward(self, x: Array) -> Tensor:
         x, (channels,) = as_input(x, self.weight), self.weight.shape
         if x.shape[1:2] != (channels,):

@@ -130,7 +130,8 @@ def _numbers(data: Table, name: str, dtype: np.dtype) -> np.ndarray:
             place = np.unravel_index(start * array[0].size + finite.argmin(), array.shape)
             value = "NaN" if np.isnan(array[place]) else array[place]
             raise ValueError(
-                f"{name}: {_where(data, place)} has {value}, which is not a finite {dtype}. Drop the row or mend the value."
+                f"{name}: {_where(data, place)} has {value}, which is not a finite {dtype}. "
+                "Drop the row or mend the value."
             )
     return array
 

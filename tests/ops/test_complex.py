@@ -55,7 +55,7 @@ def test_a_printed_rule_gives_the_gradient_beside_it():
     w = np.exp(z)
     s = np.fft.fft(w)
     for step in explain(np.sum(abs(s))).steps[-2:]:
-        scope = {**vars(np), **vars(np.fft), "w": w.numpy(), step.source.gradient_name: step.incoming}
+        scope = {**vars(np), "fft": np.fft, "w": w.numpy(), step.source.gradient_name: step.incoming}
         assert_allclose(eval(step.formula.text, scope), step.outgoing)
 
 

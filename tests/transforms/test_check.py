@@ -1,6 +1,7 @@
 """The checkers themselves: they pass what is right and catch what is slightly wrong."""
 
 import math
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,8 @@ import pytest
 from hypothesis import find, given
 from hypothesis import strategies as st
 
-from autograd import Primitive, Tensor, gradcheck, primitive
+import nn
+from autograd import Primitive, Tensor, checkpoint, gradcheck, primitive
 from autograd.testing import arrays, axes, broadcastable, check_op, shapes
 
 # A function, its slope, and points at which a fixed step or a fixed tolerance goes wrong.
@@ -89,10 +91,45 @@ def test_masks_several_outputs_and_empty_arrays():
         gradcheck(np.sin)
 
 
-def test_a_function_that_goes_round_its_argument_is_refused():
+def test_a_tensor_that_is_used_directly_is_checked_where_it_stands():
     w = Tensor(1.0, requires_grad=True)
-    with pytest.raises(TypeError, match="checks nothing"):
-        gradcheck(lambda _: np.sin(w), w)
+    assert gradcheck(lambda _: np.sin(w), w) and gradcheck(lambda: w, w)
+    with pytest.raises(AssertionError, match="cube"):
+        gradcheck(lambda: wrong_cube(w), w)
+    with pytest.raises(TypeError, match="takes no arguments"):
+        gradcheck(lambda: w, np.ones(2))
+
+
+wrong_cube = primitive(lambda x: x**3, lambda g, out, x: g * 2 * x**2, name="cube")
+right_square = primitive(np.square, lambda g, out, x: g * 2 * x)
+
+
+def test_the_message_names_the_wrong_op_and_no_other():
+    def f(x):
+        h = nn.relu(nn.relu(wrong_cube(right_square(x) - 1)))
+        return (
+            nn.cross_entropy(nn.LayerNorm(3)(h) + np.linalg.eigh(np.diag(x[0]))[0], [0, 2]) + abs(np.fft.fft(x)).sum()
+        )
+
+    with pytest.raises(AssertionError) as error:
+        gradcheck(f, [[0.5, 1.5, 2], [1.3, 0.2, 1.7]])
+    assert re.findall(r"The rule of (\w+)", str(error.value)) == ["cube"]
+    with pytest.raises(AssertionError, match=r"Each op's rule is right.*detach"):
+        gradcheck(lambda x: x * np.sin(x.detach()), 0.5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_models_parameters_are_checked_and_left_alone(dtype):
+    X, y = np.random.default_rng(0).normal(size=(5, 2)), [0, 1, 1, 0, 1]
+    layers = nn.Linear(2, 3, dtype=dtype, rng=0), nn.BatchNorm(3, dtype=dtype), nn.Linear(3, 2, dtype=dtype, rng=1)
+    model = nn.Sequential(*layers[:2], checkpoint(layers[2]))
+    before = model.state_dict()
+    assert gradcheck(lambda model, X: nn.cross_entropy(model(X), y), model, X)
+    np.testing.assert_equal(model.state_dict(), before)
+    assert all(p.grad is None for p in model.parameters())
+    assert gradcheck(lambda: nn.cross_entropy(model(X), y), model.parameters())
+    with pytest.raises(AssertionError, match=r"parameter 0\.weight, element \(0, 0\).*rule of cube"):
+        gradcheck(lambda: wrong_cube(model(X)).sum(), model)
 
 
 def test_inputs_and_their_gradients_are_left_alone():

@@ -46,7 +46,7 @@ del TEMPLATES["b"][np.subtract]
 
 @functools.cache
 def extreme(function: Array, dtype: np.dtype, is_bound_a_number: bool) -> str:
-    """The larger or the smaller of two floats, or NaN. Which of 0 and -0 that is depends on the machine, so ask NumPy."""
+    """The larger or the smaller of two floats, or NaN. Machines differ on which of 0 and -0 that is, so ask NumPy."""
     name, zero = "gt" if function in (np.maximum, "clip from below") else "lt", np.zeros(64, dtype)
     bounds = [x[0] if is_bound_a_number else x for x in (-zero, zero)]
     clip = {"clip from below": lambda x, y: np.clip(x, y, 1), "clip from above": lambda x, y: np.clip(x, -1, y)}
@@ -55,7 +55,8 @@ def extreme(function: Array, dtype: np.dtype, is_bound_a_number: bool) -> str:
     if signs[0] == signs[1]:
         return f"call {{T}} @llvm.{'maximum' if name == 'gt' else 'minimum'}({{T}} {{0}}, {{T}} {{1}})"
     test = name if signs[0] else name[0] + "e"
-    return f"fcmp o{test} {_BOTH}; select {{B}} %_, {{T}} {{0}}, {{T}} {{1}}; fcmp uno {{T}} {{0}}, {{0}}; select {{B}} %_, {{T}} {{0}}, {{T}} %__"
+    keep_nan = "fcmp uno {T} {0}, {0}; select {B} %_, {T} {0}, {T} %__"
+    return f"fcmp o{test} {_BOTH}; select {{B}} %_, {{T}} {{0}}, {{T}} {{1}}; {keep_nan}"
 
 
 SELECT = "select {B} {0}, {U} {1}, {U} {2}"  # {U} is the type of the result

@@ -1,6 +1,6 @@
 """A kernel as the text of an LLVM function.
 
-One axis is run in vectors, which LLVM cuts up to suit the machine. Their width is fixed here, so a sum adds its terms in
+One axis runs in vectors, which LLVM cuts up to suit the machine. Their width is fixed here, so a sum adds its terms in
 the same order on any. The text holds no address, so kernels that differ only in their arrays are compiled once.
 """
 
@@ -95,7 +95,7 @@ class Function:
     # Loops.
 
     def _level(self, level: int, width: int, total: str | None) -> str | None:
-        """The steps that belong inside `level` loops, and then the loops inside those. `total` is a reduction's so far."""
+        """The steps that belong inside `level` loops, then the loops inside those. `total` is a reduction's so far."""
         for i, step in enumerate(self.steps):
             if step.kind == "store" and self.extents:
                 break
@@ -251,9 +251,8 @@ class Function:
         """The address of a whole vector or, if its elements lie apart, of each."""
         (pointer, offset), strides = self.pointers[i], self.strides[i]
         for axis in (axis for axis in self.order if strides[axis]):
-            pointer = self.emit(
-                f"getelementptr i8, ptr {pointer}, i64 {self.emit(f'mul nsw i64 {self.positions[axis]}, {strides[axis]}')}"
-            )
+            distance = self.emit(f"mul nsw i64 {self.positions[axis]}, {strides[axis]}")
+            pointer = self.emit(f"getelementptr i8, ptr {pointer}, i64 {distance}")
         gap = strides[self.vector] if width > 1 else 0  # type: ignore[index]
         lanes = range(1 if gap == self.steps[i].dtype.itemsize else width)
         return [
@@ -267,9 +266,8 @@ class Function:
         if len(places) == 1:
             name = self.emit(f"load {vector}, ptr {places[0]}, align 1")
         for lane, place in enumerate(places if len(places) > 1 else ()):
-            name = self.emit(
-                f"insertelement {vector} {name}, {element} {self.emit(f'load {element}, ptr {place}, align 1')}, i32 {lane}"
-            )
+            loaded = self.emit(f"load {element}, ptr {place}, align 1")
+            name = self.emit(f"insertelement {vector} {name}, {element} {loaded}, i32 {lane}")
         return self.emit(f"icmp ne {vector} {name}, zeroinitializer") if dtype == BOOL else name
 
     def _store(self, i: int, value: Value) -> None:

@@ -21,7 +21,7 @@ from autograd.program.program import Instruction, Program, Var
 
 
 def laid_out(x: Array, like: np.ndarray) -> np.ndarray:
-    """A result of NumPy's, as native code expects to find it. It can't be of another size, so nothing reads past its end."""
+    """A result of NumPy's, as native code expects to find it. Its size is checked, so nothing reads past its end."""
     if type(x) is np.ndarray and x.strides == like.strides and x.shape == like.shape and x.dtype == like.dtype:
         return x
     result = np.empty_like(like)

@@ -62,7 +62,7 @@ class Node:
     """An array, or a write into one. `kind` says what `op` is, and what is done with `args`:
 
     number   the one number that fills it              memory   an array that is there already, or is yet to be written
-    map      a ufunc, inlined                          reduce   a ufunc, over the axes of `space` beyond those of `shape`
+    map      a ufunc, inlined                          reduce   a ufunc, over the axes of `space` that `shape` lacks
     loop     a ufunc, run by NumPy's own inner loop    write    a Ref to the part of a `memory` that gets `args[0]`
     python   an Instruction, left to NumPy             guard    the value that `args[0]` must have
     """

@@ -155,6 +155,6 @@ def _method() -> _Method:
 
 
 def as_function(plan: Sequence[int], kept: object) -> Function:
-    """A built-in function that carries out a plan, and keeps alive all that it points to. ctypes is ten times slower."""
+    """A built-in function that carries out a plan, and keeps alive what it points to. ctypes is ten times slower."""
     new = _python("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
     return new(ctypes.addressof(_method()), np.array(plan, np.int64), kept)

@@ -206,7 +206,7 @@ def update_in_place(schedule: list[Group | Node], updates: dict[Node, Node]) -> 
 
 
 def allocate(schedule: list[Group | Node], threads: int) -> None:
-    """Give memory to each result that lacks it. What is no longer needed is used again, while it is still in the cache."""
+    """Give memory to each result that lacks it. What is no longer needed is used again while still in the cache."""
     first: dict[Node, Group | Node] = {}
     last: dict[Node, Group | Node] = {}
     for item in schedule:

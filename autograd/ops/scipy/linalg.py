@@ -1,4 +1,4 @@
-"""`scipy.linalg`, for `adapt`. Each function reads the same triangle as SciPy's, so that the same elements get gradients."""
+"""`scipy.linalg`, for `adapt`. Each reads the same triangle as SciPy's, so that the same elements get gradients."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Our versions of `float`, `math` and `cmath`. Where Python would have a number, they give a Tensor that acts as one."""
+"""Our versions of `float`, `math` and `cmath`. Where Python would have a number, they give a Tensor that acts so."""
 
 import cmath
 import functools

@@ -70,7 +70,8 @@ def _looped(f: Function, columns: list[Array]) -> Tree:
     outlines = [[*map(np.shape, leaves(result))] for result in results]
     if odd := [i for i, outline in enumerate(outlines) if outline != outlines[0]]:
         raise ValueError(
-            f"vmap can't stack the results: row 0 gives shapes {outlines[0]}, but row {odd[0]} gives {outlines[odd[0]]}. Select with np.where, not with a mask."
+            f"vmap can't stack the results: row 0 gives shapes {outlines[0]}, but row {odd[0]} gives "
+            f"{outlines[odd[0]]}. Select with np.where, not with a mask."
         )
     return rebuild(
         results[0], [None if ys[0] is None else np.stack(ys) for ys in zip(*map(leaves, results), strict=True)]

@@ -1,0 +1,36 @@
+"""Calling Graphviz: the `dot` on the PATH, or else the one that pygraphviz brings."""
+
+import re
+import shutil
+from typing import NamedTuple
+
+
+def render(source: str, format: str) -> bytes:
+    if shutil.which("dot"):
+        import graphviz
+
+        return graphviz.pipe("dot", format, source.encode())
+    try:
+        import pygraphviz
+    except ImportError:
+        raise ImportError(
+            'Drawing needs Graphviz: run pip install ".[viz]" in the clone, or put `dot` on the PATH. '
+            "Printing, to_dot() and saving a .dot file work without it."
+        ) from None
+    return pygraphviz.AGraph(string=source).draw(format=format, prog="dot")
+
+
+class Measures(NamedTuple):
+    """In inches. `along` is the way that the arrows go."""
+
+    along: float
+    across: float
+    places: dict[str, float]  # how far along each card is
+
+
+def measure(source: str, is_down: bool) -> Measures:
+    text = render(source, "plain").decode()
+    width, height = map(float, text.split()[2:4])
+    found = re.findall(r"^node (card\d+) (\S+) (\S+)", text, re.MULTILINE)
+    places = {name: -float(y) if is_down else float(x) for name, x, y in found}
+    return Measures(height, width, places) if is_down else Measures(width, height, places)

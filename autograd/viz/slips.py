@@ -1,0 +1,147 @@
+"""What a wrong gradient looks like. Each guess is tested on the numbers before it is offered."""
+
+import ast
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from autograd.graph import Array
+from autograd.viz.formulas import Formula, Term, agree
+from autograd.viz.values import Step
+
+MOST_GUESSES = 2
+IN_WORDS = {Fraction(1, 2): "half", Fraction(2): "twice", Fraction(1, 3): "a third of", Fraction(1, 4): "a quarter of"}
+NameOf = Callable[[Term], str]
+
+
+def slips(answer: Array, truth: np.ndarray, steps: list[Step], rule: Formula | None, name_of: NameOf) -> list[str]:
+    if answer is None:
+        return ["it is not an array of numbers"]
+    if answer.shape != truth.shape:
+        guess = next(_of_shape(answer, truth), "")
+        return [f"its shape is {answer.shape}, and should be {truth.shape}{': ' * bool(guess)}{guess}"]
+    found = [*_of_contributions(answer, steps, name_of), *_of_numbers(answer, truth)][:MOST_GUESSES]
+    return found or [next(_of_the_rule(answer, rule, name_of), "") or _first_difference(answer, truth)]
+
+
+def _of_shape(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
+    if agree(answer.T, truth) or (answer.ndim > 2 and agree(answer.mT, truth)):
+        yield "it is the transpose"
+    if answer.size == truth.size and agree(answer.reshape(truth.shape), truth):
+        yield "the numbers are right" + (", but a sum needs keepdims=True" if answer.ndim < truth.ndim else "")
+    for count in range(1, answer.ndim + 1) if answer.size > truth.size else ():
+        for axes in itertools.combinations(range(answer.ndim), count):
+            if (summed := answer.sum(axes)).size == truth.size and agree(summed.reshape(truth.shape), truth):
+                which = f"axis {axes[0]}" if count == 1 else f"axes {', '.join(map(str, axes))}"
+                yield f"a sum over {which} is missing. The value was broadcast along {'it' if count == 1 else 'them'}"
+    if answer.shape == truth.shape[::-1]:
+        yield "it has the shape of the transpose"
+    if answer.size != truth.size and np.isclose(answer.sum(), truth.sum(), 1e-6, 0):
+        yield "it seems to be summed over the wrong axis"
+
+
+def _of_contributions(answer: np.ndarray, steps: list[Step], name_of: NameOf) -> Iterator[str]:
+    if len(steps) < 2 or any(step.sent is None for step in steps):
+        return
+    truth, used = steps[0].target.gradient, f"{name_of(Term(steps[0].target))} is used {len(steps)} times"
+
+    def by_way_of(step: Step) -> str:
+        made = step.source.definition if step.source.is_invented else name_of(Term(step.source))
+        return f"the contribution by way of {made.partition(' = ')[2] or made}"
+
+    if missing := next(
+        (x for x in steps if agree(answer, np.asarray(truth - x.outgoing), steps[0].target.noise)), None
+    ):
+        yield f"{by_way_of(missing)} is missing: {used}, so its gradients add up (+=)"
+    elif only := next((x for x in steps if agree(answer, x.outgoing)), None):
+        yield f"it is only {by_way_of(only)}, and the others are missing: {used}, so its gradients add up (+=)"
+
+
+def _of_numbers(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
+    if not answer.any():
+        yield "it is all 0"
+    elif agree(answer, -truth):
+        yield "the sign is wrong"
+    elif truth.ndim > 1 and agree(answer.mT, truth):
+        yield "it is the transpose"
+    elif (
+        truth.any()
+        and np.isfinite(ratio := (answer.flat[abs(truth).argmax()] / truth.flat[abs(truth).argmax()]).real)
+        and ratio
+    ):
+        size = abs(float(ratio))
+        exact = Fraction(size).limit_denominator(12) if size >= 1 else 1 / Fraction(1 / size).limit_denominator(12)
+        is_exact = abs(exact - size) <= 1e-5 * size and exact != 1
+        if agree(answer, np.asarray(truth * ratio)) and (is_exact or np.unique(truth).size > 1):
+            times = (
+                IN_WORDS.get(exact, f"{exact} times" if exact > 1 else f"{exact} of")
+                if is_exact
+                else f"{size:.6g} times"
+            )
+            cause = _mean_or_sum(exact, truth) if is_exact else ""
+            sign = ", with the wrong sign" * bool(ratio < 0)
+            yield f"it is {'exactly ' * is_exact}{times} the right value{sign}: a constant factor is off{cause}"
+
+
+def _mean_or_sum(ratio: Fraction, truth: np.ndarray) -> str:
+    counts = {*truth.shape, truth.size} - {1, 2}
+    return (
+        ", as if a mean were taken for a sum"
+        if 1 / ratio in counts
+        else ", as if a mean's division were missing"
+        if ratio in counts
+        else ""
+    )
+
+
+def _of_the_rule(answer: np.ndarray, rule: Formula | None, name_of: NameOf) -> Iterator[str]:
+    """Spoil the right rule in the usual ways, and see whether one of them gives the answer."""
+    if not (rule and rule.is_code):
+        return
+    tree = rule.tree()
+
+    def spelled(node: ast.expr) -> str:
+        return rule.of_tree(node).written(name_of)
+
+    for node in ast.walk(tree):
+        for instead, words in _spoilings(node, spelled):
+            if agree(rule.of_tree(copy.deepcopy(tree, {id(node): instead})).attempt(), answer):
+                yield words
+
+
+def _spoilings(node: ast.AST, spelled: Callable[[ast.expr], str]) -> Iterator[tuple[ast.AST, str]]:
+    if isinstance(node, ast.Attribute) and node.attr in ("T", "mT"):
+        yield node.value, f"the transpose of {spelled(node.value)} is missing"
+    if isinstance(node, ast.keyword) and node.arg == "axis" and isinstance(node.value, ast.Constant):
+        for axis in range(4):
+            yield (
+                ast.keyword("axis", ast.Constant(axis)),
+                f"the sum is over axis {axis}, and should be over axis {spelled(node.value)}",
+            )
+    if not isinstance(node, ast.BinOp):
+        return
+    left, right = node.left, node.right
+    if isinstance(node.op, ast.MatMult):
+        yield ast.BinOp(right, node.op, left), "the operands of @ are the wrong way round"
+        yield ast.BinOp(ast.Attribute(left, "T"), node.op, right), f"{spelled(left)} should not be transposed"
+        yield ast.BinOp(left, node.op, ast.Attribute(right, "T")), f"{spelled(right)} should not be transposed"
+        yield ast.BinOp(left, ast.Mult(), right), "it has * where it needs the matrix product @"
+    elif isinstance(node.op, ast.Mult | ast.Add):
+        what = "factor" if isinstance(node.op, ast.Mult) else "term"
+        yield left, f"the {what} {spelled(right)} is missing"
+        yield right, f"the {what} {spelled(left)} is missing"
+    elif isinstance(node.op, ast.Div):
+        yield left, f"the division by {spelled(right)} is missing"
+    elif isinstance(node.op, ast.Sub):
+        yield ast.BinOp(left, ast.Add(), right), f"the sign of {spelled(right)} is wrong"
+        yield left, f"the term -{spelled(right)} is missing"
+
+
+def _first_difference(answer: np.ndarray, truth: np.ndarray) -> str:
+    place = np.unravel_index(np.argmax(abs(answer - truth)), truth.shape)
+    where = f" at [{', '.join(map(str, place))}]" if place else ""
+    is_close = np.allclose(answer, truth, 1e-3, 0)
+    return f"it is {answer[place]:.7g}{where}, and should be {truth[place]:.7g}" + ". Was it rounded?" * bool(is_close)

@@ -1,0 +1,62 @@
+"""Where the first NaN or inf of a pass arose. The others mostly only inherit it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd.graph import Array
+from autograd.viz.colours import FIRST, MUTED
+from autograd.viz.values import Step, Value
+
+
+class Trouble(NamedTuple):
+    value: Value  # the value itself or, if it arose on the way back, the one whose gradient it went into
+    step: Step | None  # None if it arose in the forward pass
+    word: str  # "NaN", "inf" or "-inf"
+    message: str
+    is_harmless: bool = False
+
+    @property
+    def colour(self) -> str:
+        return MUTED if self.is_harmless else FIRST
+
+    def is_at(self, step: Step) -> bool:
+        return step is self.step if self.step else step.source is self.value
+
+
+def _is_bad(array: Array) -> bool:
+    return array is not None and not np.isfinite(array).all()
+
+
+def _trail(starts: list[Value]) -> set[Value]:
+    """The values that are not finite, and lead to one of these by way of others that are not."""
+    found, waiting = set(), [*starts]
+    while waiting:
+        if (value := waiting.pop()) not in found and _is_bad(value.data):
+            found.add(value)
+            waiting += value.inputs.values()
+    return found
+
+
+def first_trouble(values: list[Value], steps: list[Step]) -> Trouble | None:
+    """One that reaches the loss or a gradient comes before one that does no harm, such as a mask of -inf."""
+    is_spoiled = {value: _is_bad(value.gradient) for value in values}
+    step = next((step for step in steps if is_spoiled[step.target] and _is_bad(step.outgoing)), None)
+    trail = _trail(values[:1]) or (step and _trail([step.source, *step.source.inputs.values()]))
+    if step and not trail:
+        word, where = _first_element(step.outgoing)
+        return Trouble(step.target, step, word, f"The first {word} arises at step {step.number}{where}: {step.rule}")
+    suspects = trail or [value for value in values if _is_bad(value.data)]
+    if not suspects:
+        return None
+    value = min(suspects, key=lambda value: value.number)
+    word, where = _first_element(value.data)
+    how = "arises in the forward pass" if value.op else "is there from the start"
+    harmless = "" if trail else ". It reaches neither the result nor a gradient."
+    return Trouble(value, None, word, f"The first {word} {how}{where}: {value.definition}{harmless}", not trail)
+
+
+def _first_element(array: np.ndarray) -> tuple[str, str]:
+    place = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+    word = "NaN" if np.isnan(array[place]) else "-inf" if array[place].real < 0 else "inf"
+    return word, f", at [{', '.join(map(str, place))}]" if place else ""
