@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -18,8 +19,13 @@ is_nest: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_nest)
 
 def attributes(record: Tree) -> dict[str, Any]:
     """All that a dataclass holds, whether or not it is a field."""
-    fields = {name: getattr(record, name) for name in getattr(record, "__slots__", ()) if hasattr(record, name)}
-    return {name: x for name, x in (fields | getattr(record, "__dict__", {})).items() if name != "__weakref__"}
+    slots = (name for kind in reversed(type(record).__mro__) for name in vars(kind).get("__slots__", ()))
+    fields = {name: getattr(record, name) for name in slots if name[:2] != "__" and hasattr(record, name)}
+    return fields | getattr(record, "__dict__", {})
+
+
+def _declares_integer(hint: object) -> bool:
+    return bool(re.search(r"\bu?int(\d*|eger)\b", str(hint))) and "float" not in str(hint)
 
 
 def children(nest: Tree) -> dict:
@@ -29,7 +35,7 @@ def children(nest: Tree) -> dict:
 
     def is_setting(name: str, x: object) -> bool:
         if type(x) is int:
-            return name not in nest.__dataclass_fields__ or "int" in str(nest.__dataclass_fields__[name].type)
+            return name not in nest.__dataclass_fields__ or _declares_integer(nest.__dataclass_fields__[name].type)
         if isinstance(x, list | tuple):
             return bool(x) and all(is_setting(name, item) for item in x)
         return not (is_nest(type(x)) or hasattr(x, "shape") or isinstance(x, float | complex))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from autograd.engine import errors
 from autograd.engine.dispatch import FUNCTIONS, UnsupportedOption
 from autograd.engine.inputs import IMMUTABLE
 from autograd.graph import Array
@@ -30,6 +31,8 @@ def as_array(x: Array) -> Array:
     """Lists and numbers become arrays. Tensors stay as they are, and a list that holds some becomes one."""
     if isinstance(x, Tensor) or type(x) is np.ndarray:
         return x
+    if isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise errors.masked_array()
     if not holds_tensor(x):
         return np.asarray(x)
     shape, items = [len(x)], x

@@ -116,6 +116,7 @@ def _index(index: Sequence[Array], marks: Marks, size: int, shape: Sequence[int]
     """An index that picks each row's elements from that row, and the rank of what one row gets."""
     if is_basic(index):
         return [slice(None), *index], np.empty(shape, [])[tuple(index)].ndim
+    index = [np.array(part) if type(part) is bool else part for part in index]
     if any(mark and part.dtype == bool for part, mark in zip(index, marks, strict=True)):
         return None
     # NumPy puts the axes that index arrays make where those arrays stood or, if they stood apart, first.

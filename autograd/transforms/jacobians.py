@@ -21,6 +21,7 @@ from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node, recording
 from autograd.ops.batching import Call, batched, with_rows
+from autograd.program.program import Program
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.tensor import ORDINARY, Tensor, interpreter
@@ -119,8 +120,8 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
     seeds = np.zeros((len(rows), y.size), y.dtype)
     seeds.flat[rows.start :: y.size + 1] = seed.conjugate()
     seeds = seeds.reshape(len(rows), *y.shape)
-    if isinstance(tracer := current(interpreter), Tracer):
-        tracer.program.has_jacobian = True
+    program = tracer.program if isinstance(tracer := current(interpreter), Tracer) else Program()
+    start = len(program.instructions)
     step = Batched({y.node: seeds}, len(rows), tape.between)
     del seeds
     try:
@@ -129,6 +130,7 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
                 pass
     except Unrepeatable:
         return None
+    program.swept.update(each.out for each in program.instructions[start:])
     found = [
         conj(whole(step.totals[node])) if node in step.totals else np.zeros((len(rows), x.size), x.dtype)
         for node, x in tape.nodes.items()

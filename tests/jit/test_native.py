@@ -213,3 +213,13 @@ def test_results_depend_on_neither_timing_nor_threads_nor_a_fork():
         )
 
     assert run("1").stdout == run("8").stdout
+
+
+def test_only_a_jacobians_own_seed_is_taken_for_a_diagonal():
+    def f(M):
+        return np.eye(3) @ M, jacobian(np.sin)(M[1])
+
+    compiled, M = jit(f, backend="numba"), np.ones((3, 3))
+    compiled(M)
+    M[0, 0] = np.inf
+    assert_array_equal(compiled(M)[0], f(M)[0])

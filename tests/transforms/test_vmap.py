@@ -183,3 +183,52 @@ def test_a_jacobian_is_one_short_program_and_needs_little_memory():
     with Memory() as memory:
         hessian(lambda w: np.sum(np.tanh(np.tanh(data @ w))))(a[0] / 20)
     assert memory.peak < 2 * data.nbytes
+
+
+@dataclasses.dataclass(slots=True)
+class Point:
+    a: float | int
+
+
+@dataclasses.dataclass(slots=True)
+class Weighted(Point):
+    b: "Point"
+
+
+def test_a_dataclass_keeps_its_inherited_slots_and_its_whole_numbers_that_may_be_floats():
+    found = grad(lambda p: p.a * p.b[0])(Weighted(2, (3, 1)))
+    assert (found.a, found.b) == (3, (2, 0))
+    compiled = jit(lambda p: p.a * p.b)
+    assert [compiled(Weighted(np.array(a), np.array(3.0))) for a in (2.0, 5.0, 7.0)] == [6, 15, 21]
+
+
+@dataclasses.dataclass
+class Solution:
+    x: np.ndarray
+    converged: bool
+    method: str
+
+
+def test_rows_are_paired_by_key_and_settings_that_differ_are_stacked():
+    signs = np.array([1.0, -1.0])
+    found = vmap(lambda x: Solution(x * 2, bool(x > 0), "newton"))(signs)
+    assert (found.converged.tolist(), found.method) == ([True, False], "newton")
+    found = vmap(lambda x: {"a": x, "b": 2 * x} if x > 0 else {"b": 2 * x, "a": x})(signs)
+    assert (found["a"].tolist(), found["b"].tolist()) == ([1, -1], [2, -2])
+    with pytest.raises(ValueError, match="same keys"):
+        vmap(lambda x: {"a" if x > 0 else "b": x})(signs)
+
+
+def test_true_in_an_index():
+    def f(x):
+        y = x.copy()
+        y[np.array([0, 1]), True] = x.sum()
+        return y
+
+    assert_allclose(vmap(f)(X[:2]), looped(f)(X[:2]))
+    assert_array_equal(jacobian(lambda x: x[True])(np.ones(3)), [np.eye(3)])
+
+
+def test_a_mask_is_not_dropped():
+    with pytest.raises(TypeError, match="mask"):
+        vmap(np.sum)(np.ma.masked_less(X, 0))

@@ -42,7 +42,7 @@ class Unsupported(Exception):
 class Lowering:
     def __init__(self, program: Program, exact: bool) -> None:
         """With `exact`, nothing is added up in another order than NumPy's."""
-        self.exact, self.has_jacobian = exact, program.has_jacobian
+        self.exact, self.swept = exact, program.swept
         self.nodes: list[Node] = []
         self.refs: dict[Var, Ref] = {}
         self.outside: dict[Var, Node] = {}  # the variables that Python has
@@ -276,7 +276,7 @@ class Lowering:
             return self.where(self.apply(np.greater, x, zero, dtype=BOOL), one, below)
         n = rest[0].node.op if f is np.power and is_float and rest[0].node.kind == "number" and not self.exact else 0
         if (f is np.reciprocal and is_float) or n in range(-16, 0):
-            return self.apply(np.divide, one, self.raised(x, int(-n or 1))).broadcast(step.out.shape)
+            return self.raised(self.apply(np.divide, one, x), int(-n or 1)).broadcast(step.out.shape)
         if n in range(1, 17):
             return self.raised(x, int(n)).broadcast(step.out.shape)
         try:
@@ -310,13 +310,16 @@ class Lowering:
             else self.apply(np.multiply, half, half)
         )
 
-    def _is_diagonal(self, x: Array) -> bool:
-        if isinstance(x, Var) and x.source == "constant" and self.has_jacobian and len(x.shape) == 2:
+    def _is_diagonal(self, x: Array, out: Var) -> bool:
+        """Whether `x`, which goes into `out`, is a Jacobian's seed or a multiple. Its zeros then ask for nothing."""
+        if out not in self.swept:
+            return False
+        if isinstance(x, Var) and x.source == "constant" and len(x.shape) == 2:
             return x.shape[0] == x.shape[1] > 2 and np.count_nonzero(x.value) == np.count_nonzero(x.value.diagonal())
         return isinstance(x, Var) and x in self.diagonals
 
     def _note_diagonal(self, step: Instruction) -> None:
-        marks = [getattr(x, "shape", 0) == step.out.shape and self._is_diagonal(x) for x in step.args]
+        marks = [getattr(x, "shape", 0) == step.out.shape and self._is_diagonal(x, step.out) for x in step.args]
         keeps_zeros = {
             np.multiply: any(marks),
             np.divide: marks[0],
@@ -341,8 +344,8 @@ class Lowering:
 
     def product(self, left: Var, right: Var, out: Var) -> Ref:
         a, b = self.ref(left, out.dtype), self.ref(right, out.dtype)
-        if len(out.shape) == 2 and (self._is_diagonal(left) or self._is_diagonal(right)):
-            if self._is_diagonal(left):
+        if len(out.shape) == 2 and (self._is_diagonal(left, out) or self._is_diagonal(right, out)):
+            if self._is_diagonal(left, out):
                 return self.apply(np.multiply, a.at(identity(2, (0, 0)), out.shape), b)
             return self.apply(np.multiply, a, b.at(identity(2, (1, 1)), out.shape))
         a, b = a if len(a.shape) > 1 else a.sliced([None]), b if len(b.shape) > 1 else b.sliced([..., None])

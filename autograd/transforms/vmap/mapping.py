@@ -3,7 +3,17 @@
 import numpy as np
 
 from autograd.engine.dispatch import Function
-from autograd.engine.trees import Tree, attributes, children, is_nest, leaves, rebuild, settings, tree_map
+from autograd.engine.trees import (
+    Tree,
+    attributes,
+    children,
+    is_nest,
+    leaves,
+    rebuild,
+    settings,
+    tree_map,
+    with_attributes,
+)
 from autograd.graph import Array, Options
 from autograd.ops.arguments import as_array
 from autograd.transforms.vmap.rows import all_at_once
@@ -26,7 +36,8 @@ def _rows_first(x: Array, axis: int) -> Array:
     x = as_array(x)
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(
-            f"vmap can't map over axis {axis} of shape {x.shape}. To leave an argument whole, give it None in in_axes."
+            f"vmap can't map over axis {axis} of shape {x.shape}. To leave an argument whole, give it None in "
+            "in_axes, or bind it with functools.partial. To map over a list of numbers, make it an array."
         )
     return np.moveaxis(x, axis, 0) if axis else x
 
@@ -53,7 +64,7 @@ def mapped(f: Function, in_axes: Tree, out_axes: Tree, args: tuple, kwargs: Opti
         with np.errstate(all="ignore"):
             result = tree_map(
                 lambda y: y if y is None else y[:0],
-                _looped(on_row, [np.ones((1, *x.shape[1:]), x.dtype) for x in columns]),
+                _looped(on_row, [np.full((1, *x.shape[1:]), x.dtype.kind in "fc", x.dtype) for x in columns]),
             )
     else:
         whole = [f, *(x for i, x in enumerate(given) if i not in arrays), *settings((args, kwargs))]
@@ -64,25 +75,43 @@ def mapped(f: Function, in_axes: Tree, out_axes: Tree, args: tuple, kwargs: Opti
 
 def _looped(f: Function, columns: list[Array]) -> Tree:
     # Each result is copied at once, since `f` may go on to write to it.
-    results = [
-        tree_map(lambda y: y if y is None else as_array(y).copy(), f(*row)) for row in zip(*columns, strict=True)
-    ]
-    outlines = [[*map(np.shape, leaves(result))] for result in results]
+    rows = zip(*columns, strict=True)
+    return _stacked([tree_map(lambda y: y if y is None else as_array(y).copy(), f(*row)) for row in rows])
+
+
+def _parts(y: Tree) -> dict:
+    return children(y) if isinstance(y, dict | list | tuple) else attributes(y)
+
+
+def _stacked(results: list[Tree]) -> Tree:
+    """One tree from that of each row. A dataclass's setting stays as it is only if all the rows agree on it."""
+    first = results[0]
+    outlines = [set(_parts(y)) if is_nest(type(y)) else y if y is None else np.shape(y) for y in results]
     if odd := [i for i, outline in enumerate(outlines) if outline != outlines[0]]:
         raise ValueError(
-            f"vmap can't stack the results: row 0 gives shapes {outlines[0]}, but row {odd[0]} gives "
-            f"{outlines[odd[0]]}. Select with np.where, not with a mask."
+            f"vmap can't stack the results: row 0 gives {outlines[0]}, but row {odd[0]} gives {outlines[odd[0]]}. "
+            "Return the same keys and shapes from each. Select with np.where, not with a mask."
         )
-    return rebuild(
-        results[0], [None if ys[0] is None else np.stack(ys) for ys in zip(*map(leaves, results), strict=True)]
-    )
+    if not is_nest(type(first)):
+        return None if first is None else np.stack(results)
+    columns = {key: [_parts(y)[key] for y in results] for key in _parts(first)}
+    stacked = {
+        key: _stacked(column)
+        for key, column in columns.items()
+        if any(key in children(y) for y in results) or any(x != column[0] for x in column)
+    }
+    if isinstance(first, list | tuple):
+        return getattr(first, "_make", type(first))(stacked.values())
+    return stacked if isinstance(first, dict) else with_attributes(first, stacked)
 
 
 def _placed(y: Array, axis: int | None) -> Array:
     if y is None or axis == 0:
         return y
+    if axis is not None and not -y.ndim <= axis < y.ndim:
+        raise ValueError(f"out_axes asks for axis {axis} of a result that has {y.ndim}, counting the mapped one.")
     if axis is not None:
         return np.moveaxis(y, 0, axis)
-    if not np.all((y == y[:1]) | (y != y)):
-        raise ValueError("out_axes is None for a result that differs from row to row. Give it an axis.")
+    if not len(y) or not np.all((y == y[:1]) | (y != y)):
+        raise ValueError("out_axes is None for a result that differs from row to row, or has no rows. Give it an axis.")
     return y[0]
