@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from autograd import ops as ops
+from autograd import tensor as tensor
 from autograd.engine import allocator as allocator
+from autograd.engine import habits as habits
 from autograd.engine.blocks import Block
 from autograd.engine.bundles import several
 from autograd.engine.errors import JitError
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from autograd.viz import BackwardPass, debug, explain
 
 __glassgrad__ = True  # messages skip this package's frames to find the user's line
+tensor.__class__ = habits.NotAFunction
 __all__ = [
     "BackwardPass",
     "Block",
@@ -58,6 +61,5 @@ if not TYPE_CHECKING:  # or a type checker would pass any name
     def __getattr__(name: str) -> object:
         if name in ("BackwardPass", "debug", "explain"):  # loaded on first use, to keep importing quick
             return getattr(importlib.import_module("autograd.viz"), name)
-        raise AttributeError(
-            f"autograd has no {name!r}. Its ops are NumPy's own: call np.tanh(t), np.sum(t) and so on."
-        )
+        fix = habits.advice(f"autograd.{name}") or "Its ops are NumPy's own: call np.tanh(t), np.sum(t) and so on."
+        raise AttributeError(f"autograd has no {name!r}. {fix}")

@@ -28,7 +28,7 @@ from nn.layers.basic import (
     Softplus,
     Tanh,
 )
-from nn.layers.images import Conv2d, MaxPool2d
+from nn.layers.images import AvgPool2d, Conv2d, MaxPool2d
 from nn.layers.module import Module, Parameter
 from nn.layers.normalisation import BatchNorm, LayerNorm
 from nn.training.checkpoints import load, save
@@ -44,6 +44,7 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamW",
+    "AvgPool2d",
     "BatchNorm",
     "Conv2d",
     "Diagnosis",
@@ -88,5 +89,5 @@ if not TYPE_CHECKING:  # or a type checker would pass any name
 
     def __getattr__(name: str) -> None:
         losses = ", ".join(f"nn.{x}" for x in __all__ if x.endswith("loss") or "entropy" in x)
-        hint = f" Losses are functions of (prediction, target): {losses}." if name.lower().endswith("loss") else ""
-        raise AttributeError(f"nn has no {name!r}.{hint}")
+        hint = f"Losses are functions of (prediction, target): {losses}." if name.lower().endswith("loss") else ""
+        raise AttributeError(f"nn has no {name!r}. {autograd.habits.advice(f'nn.{name}') or hint}".rstrip())

@@ -8,11 +8,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Never, cast
 
 import numpy as np
 
-from autograd.engine import frames
+from autograd.engine import frames, habits
 from autograd.engine.disguise import is_adapted, is_python_number, refusal
 from autograd.engine.dispatch import FUNCTIONS, F, Function, UnsupportedOption, describe, find, refused_option
 from autograd.graph import Array, Options
@@ -72,15 +72,6 @@ def _in_place_method(function: object) -> Callable[..., None]:
     return lambda self, *args, **kwargs: self.__setitem__(..., _method(function)(self, *args, **kwargs))
 
 
-def _missing(fix: str) -> property:
-    """What other frameworks' tensors have, and how it is written here."""
-
-    def refuse(self: object) -> None:
-        raise AttributeError(f"A Tensor has only an ndarray's methods. Write {fix}.")
-
-    return property(refuse)
-
-
 def _unless_0d(method: F) -> F:
     """A method that a number lacks, so that `hasattr(x, "__len__")` tells a number from an array."""
 
@@ -110,6 +101,8 @@ class ArrayLike:
         except UnsupportedOption as error:
             option: str | None = str(error)
         except TypeError:
+            if "dim" in kwargs or "keepdim" in kwargs:
+                raise habits.unknown_options(function.__name__, kwargs) from None
             if not (option := refused_option(ours, args, kwargs)):
                 raise
         if kwargs.get("out", ...) is None:
@@ -157,8 +150,7 @@ class ArrayLike:
         T, mT = (property(_method(f)) for f in (np.transpose, np.matrix_transpose))
         real, imag = (property(_method(f), lambda self, value, f=f: f(self).fill(value)) for f in (np.real, np.imag))
 
-    exp, log, tanh, sqrt, abs = (_missing(f"np.{name}(t)") for name in ("exp", "log", "tanh", "sqrt", "abs"))
-    relu, sigmoid, zero_grad = map(_missing, ("nn.relu(t)", "nn.sigmoid(t)", "t.grad = None"))
+    zero_grad = habits.Missing("zero_grad", "Write t.grad = None.")
 
     def __divmod__(self, other: object) -> tuple[Array, Tensor]:
         return FUNCTIONS[np.divmod](self, other)
@@ -183,7 +175,9 @@ class ArrayLike:
 
     conjugate = conj
 
-    def flatten(self, order: str = "C") -> Tensor:
+    def flatten(self, order: str = "C", *last_axis: Never, **unknown: Never) -> Tensor:
+        if last_axis or unknown or isinstance(order, int):
+            raise TypeError(f"flatten takes no axes: it joins them all. {habits.advice('t.flatten')}")
         return self.ravel(order).copy()
 
     flags = property(lambda self: FUNCTIONS["layout"](self).view().flags)
@@ -225,4 +219,5 @@ def _lacking(name: str, fix: str = "Use NumPy's functions and indexing instead."
 
 for _name in "base ctypes setflags tobytes put resize choose compress is_integer as_integer_ratio".split():
     setattr(ArrayLike, _name, _lacking(_name))
-ArrayLike.view = _lacking("view", "Write t.reshape(...).")  # type: ignore[attr-defined]
+ArrayLike.view = _lacking("view", habits.advice("t.view"))  # type: ignore[attr-defined]
+habits.answer_on(ArrayLike, "t")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -59,8 +58,6 @@ def unlike_pandas(what: str) -> TypeError:
 
 
 def unsupported(what: str, adaptable: bool = False) -> TypeError:
-    if re.search(r"\b(keep)?dim=", what):
-        return TypeError(f"{what}: NumPy calls these options axis= and keepdims=.")
     fix = "Write it with supported functions, or give it a rule with autograd.primitive(forward, rule)."
     if adaptable and not is_adapted():
         fix += " It is written in Python, so autograd.adapt(f) may see through it."

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Never
 
 import numpy as np
 
-from autograd.engine import errors
+from autograd.engine import errors, habits
 from autograd.engine.dispatch import Function
 from autograd.engine.inputs import numbers, unit_seed
 from autograd.engine.trees import Tree, children, is_nest, rebuild, tree_map
@@ -65,7 +66,7 @@ def _scalar_gradient(tape: Tape) -> Tree:
     return rebuild(tape.inputs, map(tape.release, tape.derive(lambda tape: tape.pull([seed], is_last=True))))
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False, **unknown: Never) -> Function:
     """The gradient of a scalar function, nested like the argument or arguments at `argnums`.
 
     With `has_aux`, `f` returns `(scalar, anything)`, and this gives `(gradient, anything)`.
@@ -73,6 +74,10 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     >>> grad(grad(np.sin))(np.pi / 2)
     array(-1.)
     """
+    if isinstance(f, Tensor):
+        raise TypeError(f"grad was given a Tensor. {habits.advice('autograd.grad')}")
+    if unknown:
+        raise habits.unknown_options("grad", unknown)
 
     @functools.wraps(f, updated=())
     def gradient(*args: object, **kwargs: object) -> Tree:

@@ -3,11 +3,11 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
-from autograd import Primitive, Tensor
+from autograd import Primitive, Tensor, habits
 from nn.layers.gaussian import density, distribution
 
 Array = Any  # an ndarray or a Tensor
@@ -176,15 +176,21 @@ _logsumexp = Primitive(
 )
 
 
-def softmax(x: Array, axis: int = -1) -> Tensor:
+def softmax(x: Array, axis: int = -1, **unknown: Never) -> Tensor:
+    if unknown:
+        raise habits.unknown_options("softmax", unknown)
     return softmax_op(floats(x), axis=axis)
 
 
-def log_softmax(x: Array, axis: int = -1) -> Tensor:
+def log_softmax(x: Array, axis: int = -1, **unknown: Never) -> Tensor:
+    if unknown:
+        raise habits.unknown_options("log_softmax", unknown)
     return log_softmax_op(floats(x), axis=axis)
 
 
-def logsumexp(x: Array, axis: Axes = -1, keepdims: bool = False) -> Tensor:
+def logsumexp(x: Array, axis: Axes = -1, keepdims: bool = False, **unknown: Never) -> Tensor:
     """log(sum(exp(x))), without overflow."""
+    if unknown:
+        raise habits.unknown_options("logsumexp", unknown)
     out = _logsumexp(floats(x), axis=axis)
     return out if keepdims else out.squeeze(axis)

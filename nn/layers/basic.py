@@ -5,16 +5,21 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd import Primitive, Tensor, draw
+from autograd import Primitive, Tensor, draw, habits
 from nn.layers.activations import Array, floats, gelu, leaky_relu, relu, sigmoid, softmax, softplus
 from nn.layers.module import Module, Parameter, drawn_as_one
 
 Seed = Any  # an integer, a np.random.Generator or None
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """With no seed given, one is drawn from NumPy's global state, so that `np.random.seed(0)` repeats a run."""
+    return np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32) if rng is None else rng)
 
 
 def check_sizes(layer: str, least: int = 1, **sizes: object) -> None:
@@ -38,7 +43,7 @@ def initial_weights(
     variances = {"xavier": 2 / (fan_in + fan_out), "he": 2 / fan_in}
     if init not in variances:
         raise ValueError(f"init must be 'xavier' or 'he', not {init!r}.")
-    normal = np.random.default_rng(rng).standard_normal(shape)
+    normal = generator(rng).standard_normal(shape)
     return Parameter(normal * math.sqrt(variances[init]), dtype=float_dtype(dtype))
 
 
@@ -114,7 +119,7 @@ class Embedding(Module):
 
     def __init__(self, n: int, dim: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
         check_sizes("Embedding", n=n, dim=dim)
-        self.weight = Parameter(np.random.default_rng(rng).standard_normal((n, dim)), dtype=float_dtype(dtype))
+        self.weight = Parameter(generator(rng).standard_normal((n, dim)), dtype=float_dtype(dtype))
 
     def forward(self, indices: Array) -> Tensor:
         indices, n = indices if isinstance(indices, Tensor) else np.asarray(indices), len(self.weight)
@@ -139,7 +144,7 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"Dropout: p is a probability, from 0 to 1, not {p}.")
-        self.p, self.rng = float(p), np.random.default_rng(rng)
+        self.p, self.rng = float(p), generator(rng)
 
     @drawn_as_one(x="{g} where {x} was kept, scaled up, and 0 elsewhere")
     def forward(self, x: Array) -> Tensor:
@@ -163,9 +168,11 @@ class Flatten(Module):
 class Activation(Module):
     """A function as a layer."""
 
-    def __init__(self, *mistaken: object) -> None:
+    def __init__(self, *mistaken: object, **unknown: Never) -> None:
         if mistaken:
             raise self._called_like_a_function()
+        if unknown:
+            raise habits.unknown_options(type(self).__name__, unknown)
 
     def _called_like_a_function(self) -> TypeError:
         name = type(self).__name__
@@ -188,7 +195,8 @@ class ReLU(Activation):
 
 
 class LeakyReLU(Activation):
-    def __init__(self, negative_slope: float = 0.01) -> None:
+    def __init__(self, negative_slope: float = 0.01, **unknown: Never) -> None:
+        super().__init__(**unknown)
         if np.ndim(negative_slope):
             raise self._called_like_a_function()
         self.negative_slope = negative_slope
@@ -209,7 +217,8 @@ class Softplus(Activation):
 
 
 class Softmax(Activation):
-    def __init__(self, axis: Any = -1) -> None:
+    def __init__(self, axis: Any = -1, **unknown: Never) -> None:
+        super().__init__(**unknown)
         if hasattr(axis, "shape") and axis.shape:
             raise self._called_like_a_function()
         self.axis = axis
@@ -281,7 +290,7 @@ class MLP(Sequential):
                 raise ValueError(
                     f"Unknown activation {name!r}. Choose from {list(ACTIVATIONS)} or None, or use Sequential."
                 )
-        rng = np.random.default_rng(rng)
+        rng = generator(rng)
         layers: list[Module] = []
         after = [*[activation] * (len(sizes) - 2), output]
         for (fan_in, fan_out), name in zip(itertools.pairwise(sizes), after, strict=True):

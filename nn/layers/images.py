@@ -226,21 +226,36 @@ _packed: Primitive = Primitive(
 )
 
 
-class MaxPool2d(Module):
-    """The greatest value in each window. Ties share the gradient, and windows that don't fit are left out."""
-
+class _Pool(Module):
     def __init__(self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0) -> None:
-        self.kernel_size = _pair("MaxPool2d", "kernel_size", kernel_size)
-        self.stride = _pair("MaxPool2d", "stride", kernel_size if stride is None else stride)
-        self.padding = _pair("MaxPool2d", "padding", padding, least=0)
+        name = type(self).__name__
+        self.kernel_size = _pair(name, "kernel_size", kernel_size)
+        self.stride = _pair(name, "stride", kernel_size if stride is None else stride)
+        self.padding = _pair(name, "padding", padding, least=0)
         if any(2 * pad > size for pad, size in zip(self.padding, self.kernel_size, strict=True)):
-            raise ValueError(f"MaxPool2d: padding {padding} must be at most half of kernel_size {kernel_size}.")
+            raise ValueError(f"{name}: padding {padding} must be at most half of kernel_size {kernel_size}.")
+
+    def windows(self, x: Array, border: float) -> Array:
+        """The windows of `x`, once it is padded with `border`. Axis 0 runs over the places in a window."""
+        x = floats(x)
+        _check_images(type(self).__name__, x.shape, None, self.kernel_size, self.padding)
+        top, left = self.padding
+        if top or left:
+            x = np.pad(x, ((0, 0), (0, 0), (top, top), (left, left)), constant_values=border)
+        return _unfold(x, kernel=self.kernel_size, stride=self.stride)
+
+
+class MaxPool2d(_Pool):
+    """The greatest value in each window. Ties share the gradient, and windows that don't fit are left out."""
 
     @drawn_as_one(x="{g} sent to the largest of each window")
     def forward(self, x: Array) -> Tensor:
-        x = floats(x)
-        _check_images("MaxPool2d", x.shape, None, self.kernel_size, self.padding)
-        top, left = self.padding
-        if top or left:
-            x = np.pad(x, ((0, 0), (0, 0), (top, top), (left, left)), constant_values=-np.inf)
-        return _packed(_unfold(x, kernel=self.kernel_size, stride=self.stride).max(0))
+        return _packed(self.windows(x, -np.inf).max(0))
+
+
+class AvgPool2d(_Pool):
+    """The mean of each window. Padding counts as zeros, and windows that don't fit are left out."""
+
+    @drawn_as_one(x="{g} shared equally over each window")
+    def forward(self, x: Array) -> Tensor:
+        return _packed(self.windows(x, 0).mean(0))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from autograd import Block, Tensor
+from autograd import Block, Tensor, habits
 
 ARRAYS = "arrays/"  # the start of an ndarray attribute's key. Any may be missing or new, since some are mere caches
 _PLAIN = int, float, bool, str
@@ -29,16 +29,6 @@ class Parameter(Tensor):
         self, data: object, requires_grad: bool = True, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
         super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype=dtype, name=name)
-
-
-class _Elsewhere:
-    """A method that other libraries' models have. Unlike `__getattr__`, this slows no other attribute."""
-
-    def __init__(self, advice: str) -> None:
-        self.advice = advice
-
-    def __get__(self, module: object, kind: type) -> None:
-        raise AttributeError(f"{kind.__name__} has no such method. {self.advice}")
 
 
 Forward = TypeVar("Forward", bound=Callable[..., Any])
@@ -61,8 +51,8 @@ class Module(Block):
     """A layer or a network. Assign its parameters and layers as attributes, and define `forward`."""
 
     training = True
-    fit = _Elsewhere("To train it, call nn.fit(model, X, y, ...).")
-    predict = _Elsewhere("To predict, call the model itself: model(X).")
+    fit = habits.Missing("fit", "To train it, call nn.fit(model, X, y, ...).")
+    predict = habits.Missing("predict", "To predict, call the model itself: model(X).")
 
     def rules_in_words(self) -> dict[str, str] | None:
         return getattr(self.forward, "rules", None)
@@ -122,6 +112,9 @@ class Module(Block):
 
     def __repr__(self) -> str:
         return "\n".join(_outline(self, "", {id(self)}))
+
+
+habits.answer_on(Module, "model")
 
 
 def _is_storable(x: object) -> bool:

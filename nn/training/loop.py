@@ -17,7 +17,7 @@ import numpy as np
 from autograd import Graph, Tensor, jit
 from nn.diagnosis.symptoms import UNLISTED, broadcast_target, unlisted_parameters
 from nn.layers.activations import Array, sigmoid_op, softmax_op
-from nn.layers.basic import Seed, check_sizes
+from nn.layers.basic import Seed, check_sizes, generator
 from nn.layers.module import Module, places
 from nn.layers.normalisation import BatchNorm
 from nn.training.data import Loss, Rows, as_rows, check_columns, check_labels, dtype_of, evaluating, in_mode
@@ -43,24 +43,29 @@ def fit(
     validation: tuple[Array, Array] | None = None,
     rng: Seed = None,
     progress: bool = True,
+    callback: Callable[[History], object] | None = None,
 ) -> History:
     """Train `model` on the rows of `X` and `y`, and return each epoch's mean loss.
 
     With a `batch_size`, each epoch cuts its batches from `rng.permutation(len(X))`. Without one,
     it takes all the rows in order. `validation` is a pair `(X, y)` that is scored after each epoch.
     On Ctrl-C, or a loss that is not finite, it keeps the last good weights and sets `history.stopped`.
+    `callback(history)` runs after each epoch, in eval mode. It may change the learning rate or the
+    weights, and a true result stops the training.
     """
-    _check_arguments(model, loss, optimizer, epochs, batch_size, validation)
+    _check_arguments(model, loss, optimizer, epochs, batch_size, validation, callback)
     if validation is not None:
         check_columns(X, validation[0], "X")
         check_columns(y, validation[1], "y")
     listed = [*model.parameters(), *optimizer.params]  # now, since running the model may make new layers
     X, y = as_rows(model, X, y)
-    if loss in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
-        check_labels(model, loss, X, y, batch_size or len(X), "training data")
+    if _bare(loss) in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
+        check_labels(model, loss, X, _unignored(loss, y), batch_size or len(X), "training data")
     if validation is not None:
         validation = as_rows(model, *validation, names=("validation X", "validation y"))
-        check_labels(model, loss, *validation, batch_size or len(X), "validation data")
+        check_labels(
+            model, loss, validation[0], _unignored(loss, validation[1]), batch_size or len(X), "validation data"
+        )
 
     def step(x: Array, y: Array, loss: Loss = loss) -> Tensor:
         optimizer.zero_grad()
@@ -86,7 +91,7 @@ def fit(
             return sum(loss(model(x), target).item() * (len(x) / len(X)) for x, target in parts)
 
     history, rewinder = History(), Rewinder(model, optimizer, step_on)
-    rng = np.random.default_rng(rng) if batch_size else None
+    rng = generator(rng) if batch_size else None
     bar, between_steps = _bar(progress, epochs * len(spans), history), False
     with in_mode(model, True), np.errstate(all="ignore"), bar as tick, _deferred_ctrl_c() as pressed:
         try:
@@ -100,13 +105,20 @@ def fit(
                     if pressed:
                         between_steps = True
                         raise KeyboardInterrupt
-                if epoch == epochs - 1 and not rewinder.weights_are_finite():
+                if (callback is not None or epoch == epochs - 1) and not rewinder.weights_are_finite():
                     raise Diverged("a weight stopped being finite")
                 if validation is not None:
                     if not math.isfinite(held_out := score(*validation)):
                         raise Diverged(f"the held-out loss became {held_out}")
                     history.val_loss.append(held_out)
                 history.loss.append(mean)
+                if callback is not None:
+                    with in_mode(model, False):
+                        is_done = callback(history)
+                    if is_done:
+                        history.stopped = f"The callback stopped training after epoch {epoch}."
+                        return history  # as planned, so with no warning
+                    rewinder.copy_next()
         except Diverged as error:
             largest = float(np.finfo(dtype_of(model)).max) / y.array.size  # so that one sum of it all is finite
             outcome = _recover(rewinder, lambda: abs(score(X, y)) < largest)
@@ -127,7 +139,13 @@ def fit(
 
 
 def _check_arguments(
-    model: object, loss: object, optimizer: object, epochs: int, batch_size: int | None, validation: object
+    model: object,
+    loss: object,
+    optimizer: object,
+    epochs: int,
+    batch_size: int | None,
+    validation: object,
+    callback: object,
 ) -> None:
     if not isinstance(model, Module):
         raise TypeError(f"fit needs an nn.Module, such as nn.MLP([2, 8, 1]), not {model!r}.")
@@ -144,6 +162,19 @@ def _check_arguments(
         check_sizes("fit", batch_size=batch_size)
     if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be one function, which is given the history so far, not {callback!r}.")
+
+
+def _bare(loss: Loss) -> Loss:
+    """The loss itself, without the options that `functools.partial` has given it."""
+    return loss.func if type(loss) is functools.partial else loss
+
+
+def _unignored(loss: Loss, y: Rows) -> Rows:
+    """Labels are checked by the least and the greatest, so an ignored -100 would hide a mistaken -1."""
+    ignored = getattr(loss, "keywords", {}).get("ignore_index") if _bare(loss) is cross_entropy else None
+    return y if ignored is None else Rows(np.where(y.array == ignored, 0, y.array), y.dtype)
 
 
 def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> Tensor:
@@ -154,6 +185,10 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
             f"The loss returned a {type(value).__name__}, not a Tensor. Return the loss, and leave .data, .numpy() "
             "and .item() out of it and out of the model."
         )
+    if value.size != 1:
+        raise ValueError(
+            f"fit needs one number from the loss, not shape {value.shape}. Take its mean, as reduction='mean' does."
+        )
     outputs = output.values() if isinstance(output, dict) else output if isinstance(output, (list, tuple)) else [output]
     if strays := [stray for x in outputs if isinstance(x, Tensor) for stray in unlisted_parameters(Graph(x), listed)]:
         raise ValueError(
@@ -161,7 +196,7 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
         )
     graph = Graph(value)
     slips = [f"{found.evidence} {found.cure}" for found in broadcast_target(graph, output, y)]
-    if (last := graph.find(output)) and (loss, last.op) in BUILT_IN:
+    if (last := graph.find(output)) and (_bare(loss), last.op) in BUILT_IN:
         slips = [
             f"The model ends in a {last.op.name}, which the loss applies itself. Leave it out: in an MLP, output=None."
         ]
@@ -182,7 +217,7 @@ def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:
     """Whether a step runs only nn's own code, which compiles to the very same numbers and has no side effects."""
     modules = [module for _, module in model.named_modules()]
     held = [*(place.value for place in places(model)), *vars(optimizer).values()]
-    code = [loss, type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
+    code = [_bare(loss), type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
     return all(isinstance(x, np.ufunc) or getattr(x, "__module__", "").startswith("nn.") for x in code)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from autograd import Tensor
+from autograd import Tensor, habits
 from nn.layers.activations import Array
 from nn.layers.module import Module, assign_state, checked_state, copies, finishing
 
@@ -80,6 +80,9 @@ class Optimizer:
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         tensors = self.state_tensors()
         finishing(functools.partial(assign_state, None, tensors, checked_state(tensors, state), {}))
+
+
+habits.answer_on(Optimizer, "optimizer")
 
 
 class SGD(Optimizer):

@@ -1,6 +1,7 @@
 """Every activation, layer and loss against finite differences, and against PyTorch where it is installed."""
 
 import copy
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -114,11 +115,27 @@ def max_pool2d(draw):
     return layer_case(draw, layer, shape, lambda F, x: F.max_pool2d(x, kernel, stride, padding))
 
 
-def paired_loss(name, low, high):
+def avg_pool2d(draw):
+    kernel, stride = draw(st.tuples(sizes, sizes)), draw(st.none() | st.tuples(sizes, sizes))
+    padding = tuple(draw(st.integers(0, k // 2)) for k in kernel)
+    layer, shape = nn.AvgPool2d(kernel, stride, padding), images_for(draw, 2, kernel, padding)
+    return layer_case(draw, layer, shape, lambda F, x: F.avg_pool2d(x, kernel, stride, padding))
+
+
+def loss_options(draw, like, *weights):
+    """Our options, and a function that gives PyTorch's."""
+    ours = {name: draw(arrays(like.shape[-1:], 0.5, 2, [like.dtype])) for name in weights if draw(st.booleans())}
+    reduction = {"reduction": draw(st.sampled_from(["mean", "sum", "none"]))}
+    return ours | reduction, lambda x: {name: x.new_tensor(weight) for name, weight in ours.items()} | reduction
+
+
+def paired_loss(name, low, high, *weights):
     def case(draw):
         prediction = draw(arrays(shapes(min_side=1), low, high))
         target = draw(arrays(prediction.shape, 0.1, 0.9, [prediction.dtype]))
-        return Case(getattr(nn, name), lambda F, *args: getattr(F, name)(*args), [prediction, target])
+        ours, theirs = loss_options(draw, prediction, *weights)
+        loss = functools.partial(getattr(nn, name), **ours)
+        return Case(loss, lambda F, x, y: getattr(F, name)(x, y, **theirs(x)), [prediction, target])
 
     return case
 
@@ -130,10 +147,15 @@ def cross_entropy(draw):
     else:
         target = draw(arrays(logits.shape[:-1], 0, 2.9)).astype(int)
 
-    def theirs(F, logits, target):
-        return F.cross_entropy(logits.reshape(-1, 3), target.reshape((-1, 3) if target.is_floating_point() else -1))
+    ours, options = loss_options(draw, logits, "weight")
+    ignored = {"ignore_index": 1} if target.dtype.kind == "i" and (target != 1).any() and draw(st.booleans()) else {}
 
-    return Case(nn.cross_entropy, theirs, [logits, target])
+    def theirs(F, logits, target):
+        target = target.reshape((-1, 3) if target.is_floating_point() else -1)
+        out = F.cross_entropy(logits.reshape(-1, 3), target, **options(logits), **ignored)
+        return out.reshape(logits.shape[:-1]) if out.ndim else out
+
+    return Case(functools.partial(nn.cross_entropy, **ours, **ignored), theirs, [logits, target])
 
 
 CASES = {
@@ -152,9 +174,10 @@ CASES = {
     "BatchNorm": batch_norm,
     "Conv2d": conv2d,
     "MaxPool2d": max_pool2d,
+    "AvgPool2d": avg_pool2d,
     "mse_loss": paired_loss("mse_loss", -2, 2),
-    "binary_cross_entropy": paired_loss("binary_cross_entropy", 0.1, 0.9),
-    "binary_cross_entropy_with_logits": paired_loss("binary_cross_entropy_with_logits", -4, 4),
+    "binary_cross_entropy": paired_loss("binary_cross_entropy", 0.1, 0.9, "weight"),
+    "binary_cross_entropy_with_logits": paired_loss("binary_cross_entropy_with_logits", -4, 4, "weight", "pos_weight"),
     "cross_entropy": cross_entropy,
 }
 
