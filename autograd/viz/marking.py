@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +13,16 @@ import numpy as np
 from autograd.engine.conjugates import conj
 from autograd.engine.sums import Patch, unbroadcast, whole
 from autograd.graph import Array, Node
-from autograd.tensor import Tensor
 from autograd.viz.formulas import Formula, Term, agree
+from autograd.viz.matching import Matching, as_numbers
 from autograd.viz.names import printable
 from autograd.viz.passes import Pass
 from autograd.viz.slips import slips
 from autograd.viz.text import in_columns
-from autograd.viz.values import Value
+from autograd.viz.values import Step, Value
 
 LONGEST = 240  # characters of a rule
+MOST_DEFINED = 6  # names that a rule needs, and the student lacks
 
 
 class Mark(NamedTuple):
@@ -37,22 +40,8 @@ class Marks:
             raise TypeError(
                 f"check takes a mapping, as in check(locals()) or check({{'dW': dW}}), not {type(variables).__name__}."
             )
-        self._pass = whole_pass
-        given = {key: x for key, x in variables.items() if isinstance(key, str)}
-        self._names, self._keys = _names_in(given, whole_pass.values), dict[str, Value]()
-        named = {
-            name: value
-            for value in whole_pass.values
-            for name in [value.name] * (not value.is_invented or value.name not in given)
-        }
-        named |= self._names
-        for key in given.keys() - named.keys():
-            if key[:1] == "d" and (
-                value := named.get(key[1:]) or named.get(key[1:].removeprefix("(").removesuffix(")"))
-            ):
-                self._keys[key] = value
-        self._unchecked = sorted(key for key, value in self._keys.items() if value.gradient is None)
-        self._keys = {key: value for key, value in self._keys.items() if value.gradient is not None}
+        self._pass, self._matching = whole_pass, Matching(whole_pass.values, variables)
+        self._names, self._keys = self._matching.names, self._matching.keys
         if not self._keys:
             wanted = [x.gradient_name for x in whole_pass.values if not x.is_invented and x.contributions]
             listed = ", ".join(wanted[:12] + ["..."] * (len(wanted) > 12)) or "none, since no Tensor has a name"
@@ -60,7 +49,7 @@ class Marks:
                 "check found no gradient to mark. Call the gradient of W `dW`, and call explain where W is in sight. "
                 f"Here the names would be {listed}."
             )
-        self.marks = self._marks({key: _as_array(given[key]) for key in self._keys})
+        self.marks = self._marks({key: as_numbers(self._matching.given[key]) for key in self._keys})
         self.first_wrong = next((mark.key for mark in self.marks if mark.verdict != "right"), None)
 
     def __bool__(self) -> bool:
@@ -77,45 +66,61 @@ class Marks:
         for key in sorted(answers):
             keys_of.setdefault(self._keys[key], []).append(key)
         errors: dict[Value, Array] = {}  # how far off each gradient is, or None if that can't be followed
-        causes: dict[Value, str] = {}  # the wrong line that it goes back to
+        causes: dict[Value, str] = {}  # the wrong line that it goes back to, or "" for a choice at a kink
         marks = []
         for value in sorted(self._pass.values, key=self._turn):
             spoiled = [step for step in self._pass.steps_to[value] if step.source in errors]
+            parts = {step: _sent(step.source, step.position, errors[step.source]) for step in spoiled}
             if spoiled:
-                parts = [_sent(step.source, step.position, errors[step.source]) for step in spoiled]
-                errors[value] = None if any(part is None for part in parts) else sum(parts)
-                causes[value] = causes[spoiled[0].source]
+                errors[value] = None if any(part is None for part in parts.values()) else sum(parts.values())
+                causes[value] = next(filter(None, (causes[step.source] for step in spoiled)), "")
             for key in keys_of.get(value, ()):
-                marks.append(mark := self._mark(key, value, answers[key], errors, causes))
-                if mark.verdict == "right":
+                answer = _fitted(answers[key], value)
+                marks.append(mark := self._mark(key, value, answer, parts, errors, causes.get(value, "")))
+                if mark.verdict == "right" and agree(answer, value.gradient, value.noise):
                     errors.pop(value, None)
-                elif mark.verdict == "wrong":
-                    fits = answers[key] is not None and answers[key].shape == value.shape
-                    errors[value], causes[value] = answers[key] - value.gradient if fits else None, key
+                elif mark.verdict != "inherited":
+                    fits = answer is not None and answer.shape == value.shape
+                    errors[value] = answer - value.gradient if fits else None
+                    causes[value] = key if mark.verdict == "wrong" else ""
         return marks
 
     def _mark(
-        self, key: str, value: Value, answer: Array, errors: dict[Value, Array], causes: dict[Value, str]
+        self, key: str, value: Value, answer: Array, parts: dict[Step, Array], errors: dict[Value, Array], cause: str
     ) -> Mark:
-        truth = value.gradient
-        if answer is not None and answer.size == truth.size and value.shape[truth.ndim - answer.ndim :] == answer.shape:
-            answer = answer.reshape(value.shape)  # it lacks only leading axes of 1, which broadcasting puts back
-        if answer is not None and answer.size == truth.size == 1:
-            answer = answer.reshape(value.shape)
+        """`parts` has the error that each step brings with it."""
+        truth, steps = value.gradient, self._pass.steps_to[value]
         if agree(answer, truth, value.noise):
             return Mark(key, "right")
-        if value in errors and errors[value] is None:
-            return Mark(key, "inherited", f"it comes after {causes[value]}, so mend that first")
-        expected = np.asarray(truth + errors.get(value, 0), truth.dtype)
-        if value in errors and agree(answer, expected, value.noise):
-            return Mark(key, "inherited", f"the line is right, and only inherits the error in {causes[value]}")
-        steps, rule = self._pass.steps_to[value], self._rule(value)
-        found = slips(
-            answer, expected, [] if value in errors else steps, None if value in errors else rule, self._name_of
-        )
-        remark = "; ".join(found) + (f" (besides what it inherits from {causes[value]})" if value in errors else "")
-        texts = [rule.written(self._name_of)] if rule else [step.formula.written(self._name_of) for step in steps[:6]]
-        return Mark(key, "wrong", remark, printable(f"{key} = {' + '.join(texts) or 1}"))
+        if cause and errors.get(value, 0) is None:
+            return Mark(key, "inherited", f"it comes after {cause}, so mend that first")
+        expected = truth if errors.get(value) is None else np.asarray(truth + errors[value], truth.dtype)
+        if agree(answer, expected, value.noise) or _differs_only_at_kinks(answer, expected, steps):
+            if cause:
+                return Mark(key, "inherited", f"the line is right, and only inherits the error in {cause}")
+            return Mark(key, "right", "with another slope than the engine's at a kink")
+        rule = self._rule(value) or (steps[0].formula if len(steps) == 1 else None)
+        sent = {x: x.outgoing + parts.get(x, 0) for x in steps if x.sent is not None and parts.get(x, 0) is not None}
+        found = slips(answer, expected, sent if len(sent) == len(steps) else {}, _spoiled(rule, errors), self._name_of)
+        remark = "; ".join(found) + (f" (besides what it inherits from {cause})" if cause else "")
+        if twin := next((x for x in self._pass.values if x.shape == value.shape and _has_gradient(x, answer)), None):
+            remark += f". These numbers are the gradient of {self._name_of(Term(twin))}" * ("should be" in remark)
+        return Mark(key, "wrong", remark, self._written(key, [rule] if rule else [x.formula for x in steps[:6]]))
+
+    def _written(self, key: str, formulas: list[Formula]) -> str:
+        """The rule, and then a line for each name in it that the engine made up."""
+        lines = [f"{key} = {' + '.join(x.written(self._name_of) for x in formulas) or 1}"]
+        terms = [term for formula in formulas for term in formula.terms]
+        for term in terms:  # the list grows as the definitions bring in more names
+            steps = self._pass.steps_to[term.value]
+            parts = [x.formula for x in steps] if term.is_gradient else [term.value.formula] if term.value.op else []
+            is_theirs = term.value in (self._keys if term.is_gradient else self._names).values()
+            if term.value.is_invented and not is_theirs and 0 < len(parts) <= MOST_DEFINED:
+                lines.append(f"where {term.name} = {' + '.join(x.written(self._name_of) for x in parts)}")
+                terms += [x for x in dict.fromkeys(x for part in parts for x in part.terms) if x not in terms]
+            if len(lines) > MOST_DEFINED:
+                break
+        return "\n".join(printable(line).replace(" = 1 * ", " = ") for line in lines)
 
     def _rule(self, value: Value) -> Formula | None:
         """In the student's names alone, if that is short enough. It may then use names that they have yet to define."""
@@ -136,7 +141,9 @@ class Marks:
     def _name_of(self, term: Term) -> str:
         names = self._keys if term.is_gradient else self._names
         is_one = term.is_gradient and term.value is self._pass.values[0] and not term.array.shape and term.array == 1
-        return next((name for name, value in names.items() if value is term.value), "1" if is_one else term.name)
+        return next(
+            (name for name, value in names.items() if value.number == term.value.number), "1" if is_one else term.name
+        )
 
     def __repr__(self) -> str:
         rows: list[list[str] | str] = [["gradient", "mark", "why"]]
@@ -144,49 +151,55 @@ class Marks:
             verdict = "FIRST WRONG" if mark.key == self.first_wrong else mark.verdict
             first, *rest = textwrap.wrap(printable(mark.remark), 80) or [""]
             rows += [[printable(mark.key), verdict, first], *(["", "", line] for line in rest)]
-            rows += [["", "", f"The rule is: {mark.rule}"]] * bool(mark.rule)
-        right = sum(mark.verdict == "right" for mark in self.marks)
-        ending = (
-            f"All {right} are right."
-            if self
-            else f"{right} of {len(self.marks)} are right. Start with {self.first_wrong}."
-        )
-        unchecked = [f"The engine has no gradient to compare with {', '.join(self._unchecked)}."] * bool(
-            self._unchecked
-        )
-        return "\n".join([*in_columns(rows), "It is right." if self and right == 1 else ending, *unchecked])
+            rows += [["", "", line] for line in (f"The rule is: {mark.rule}" * bool(mark.rule)).splitlines()]
+        return "\n".join([*in_columns(rows), *map(printable, self._verdict())])
+
+    def _verdict(self) -> Iterator[str]:
+        right, unchecked = sum(mark.verdict == "right" for mark in self.marks), self._matching.unchecked
+        if unchecked:
+            yield f"NOT CHECKED: {', '.join(unchecked)}. The engine has no such value, or none that needs a gradient."
+        if not self and (forward := min(self._matching.differing, key=lambda x: x.number, default=None)):
+            yield f"Your {forward.name} differs from the engine's {forward.definition}. Mend the forward pass first."
+        elif not self:
+            yield f"{right} of {len(self.marks)} are right. Start with {self.first_wrong}."
+        else:
+            yield "The others are right." if unchecked else "It is right." if right == 1 else f"All {right} are right."
 
 
-def _as_array(x: object) -> Array:
-    try:
-        array = np.asarray(x.detach() if isinstance(x, Tensor) else x)
-    except (TypeError, ValueError):
-        return None
-    return array if array.dtype.kind in "fciu" else None
+def _fitted(answer: Array, value: Value) -> Array:
+    """With the axes that broadcasting would put back. Only a computed value's gradient may rely on more than 1s."""
+    if answer is not None and answer.size == value.array.size == 1:
+        return answer.reshape(value.shape)
+    with contextlib.suppress(ValueError):
+        if answer is not None and (answer.size == value.array.size or value.op):
+            wide = np.broadcast_to(answer, value.shape)
+            return wide if answer.size == wide.size or agree(wide, value.gradient) else answer
+    return answer
 
 
-def _names_in(variables: dict[str, object], values: list[Value]) -> dict[str, Value]:
-    """The student's names for the values. An array is known by its numbers, if no value has its name."""
-    by_time, taken = {value.time: value for value in values}, {x.name for x in values if not x.is_invented}
-    found = {}
-    for name, x in variables.items():
-        if isinstance(x, Tensor) and x.node and x.node.time in by_time and name[:1] != "_":
-            found[name] = by_time[x.node.time]
-        elif (
-            name not in taken
-            and name[:1] not in "d_"
-            and isinstance(x, np.ndarray | Tensor)
-            and (array := _as_array(x)) is not None
-        ):
-            alike = [
-                value for value in values if value.shape == array.shape and value.is_kept and agree(array, value.data)
-            ]
-            if alike and all(
-                x.gradient is alike[0].gradient or (x.gradient is not None and agree(alike[0].gradient, x.gradient))
-                for x in alike
-            ):
-                found[name] = alike[0]
-    return found
+def _has_gradient(value: Value, numbers: Array) -> bool:
+    return value.gradient is not None and agree(numbers, value.gradient)
+
+
+def _spoiled(rule: Formula | None, errors: dict[Value, Array]) -> Formula | None:
+    """The rule, reading the student's earlier gradients in place of the true ones."""
+
+    def theirs(term: Term) -> Term:
+        if not term.is_gradient or errors.get(term.value) is None:
+            return term
+        return Term(dataclasses.replace(term.value, whole_gradient=conj(term.array + errors[term.value])), True)
+
+    return rule and rule._replace(known={mark: theirs(term) for mark, term in rule.known.items()})
+
+
+def _differs_only_at_kinks(answer: Array, truth: np.ndarray, steps: list[Step]) -> bool:
+    """As `z > 0` does from the rule of `maximum(z, 0)`, where `z` is exactly 0. Either slope is right there."""
+    leeway = np.zeros(truth.shape)
+    for source, op in ((step.source, step.source.op) for step in steps):
+        if op and op.ties and op.elementwise and source.is_kept and source.shape == truth.shape:
+            leeway += op.ties(source.array, *source.args, **source.kwargs) * abs(source.gradient) * (1 + 1e-6)
+    fits = answer is not None and answer.shape == truth.shape and leeway.any()
+    return bool(fits and agree(np.where(abs(answer - truth) <= leeway, truth, answer), truth))
 
 
 def _sent(source: Value, position: int, g: Array) -> Array:

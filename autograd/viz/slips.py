@@ -17,13 +17,15 @@ IN_WORDS = {Fraction(1, 2): "half", Fraction(2): "twice", Fraction(1, 3): "a thi
 NameOf = Callable[[Term], str]
 
 
-def slips(answer: Array, truth: np.ndarray, steps: list[Step], rule: Formula | None, name_of: NameOf) -> list[str]:
+def slips(
+    answer: Array, truth: np.ndarray, sent: dict[Step, Array], rule: Formula | None, name_of: NameOf
+) -> list[str]:
     if answer is None:
         return ["it is not an array of numbers"]
     if answer.shape != truth.shape:
         guess = next(_of_shape(answer, truth), "")
         return [f"its shape is {answer.shape}, and should be {truth.shape}{': ' * bool(guess)}{guess}"]
-    found = [*_of_contributions(answer, steps, name_of), *_of_numbers(answer, truth)][:MOST_GUESSES]
+    found = [*_of_contributions(answer, truth, sent, name_of), *_of_numbers(answer, truth)][:MOST_GUESSES]
     return found or [next(_of_the_rule(answer, rule, name_of), "") or _first_difference(answer, truth)]
 
 
@@ -43,20 +45,19 @@ def _of_shape(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
         yield "it seems to be summed over the wrong axis"
 
 
-def _of_contributions(answer: np.ndarray, steps: list[Step], name_of: NameOf) -> Iterator[str]:
-    if len(steps) < 2 or any(step.sent is None for step in steps):
+def _of_contributions(answer: np.ndarray, truth: np.ndarray, sent: dict[Step, Array], name_of: NameOf) -> Iterator[str]:
+    if len(sent) < 2:
         return
-    truth, used = steps[0].target.gradient, f"{name_of(Term(steps[0].target))} is used {len(steps)} times"
+    target = next(iter(sent)).target
+    used = f"{name_of(Term(target))} is used {len(sent)} times"
 
     def by_way_of(step: Step) -> str:
         made = step.source.definition if step.source.is_invented else name_of(Term(step.source))
         return f"the contribution by way of {made.partition(' = ')[2] or made}"
 
-    if missing := next(
-        (x for x in steps if agree(answer, np.asarray(truth - x.outgoing), steps[0].target.noise)), None
-    ):
+    if missing := next((x for x in sent if agree(answer, np.asarray(truth - sent[x]), target.noise)), None):
         yield f"{by_way_of(missing)} is missing: {used}, so its gradients add up (+=)"
-    elif only := next((x for x in steps if agree(answer, x.outgoing)), None):
+    elif only := next((x for x in sent if agree(answer, np.asarray(sent[x]))), None):
         yield f"it is only {by_way_of(only)}, and the others are missing: {used}, so its gradients add up (+=)"
 
 
@@ -75,6 +76,7 @@ def _of_numbers(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
         size = abs(float(ratio))
         exact = Fraction(size).limit_denominator(12) if size >= 1 else 1 / Fraction(1 / size).limit_denominator(12)
         is_exact = abs(exact - size) <= 1e-5 * size and exact != 1
+        is_exact &= min(exact.as_integer_ratio()) == 1 or max(exact.as_integer_ratio()) <= 12
         if agree(answer, np.asarray(truth * ratio)) and (is_exact or np.unique(truth).size > 1):
             times = (
                 IN_WORDS.get(exact, f"{exact} times" if exact > 1 else f"{exact} of")

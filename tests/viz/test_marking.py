@@ -92,3 +92,44 @@ def test_it_raises_if_no_name_matches():
         explain(W * 2).check({"grad_W": 2})
     with pytest.raises(TypeError, match="locals"):
         explain(W * 2).check([2])
+
+
+def test_a_plain_forward_pass_is_matched_by_its_numbers():
+    model, X = nn.MLP([2, 3, 3], rng=0), np.eye(2)
+    loss = np.sum(model(X) ** 2)
+    backward_pass = explain(loss)
+    loss.backward()
+    Ws, (b1, b2) = [model[0].weight.numpy(), model[2].weight.numpy()], np.zeros((2, 3))
+    work = {"Ws": Ws, "b1": b1, "b2": b2, "db1": model[0].bias.grad, "db2": model[2].bias.grad}
+    work["dWs"] = [model[0].weight.grad, model[2].weight.grad]
+    assert len(backward_pass.check(work).marks) == 4 and backward_pass.check(work)
+    assert backward_pass.check(work | {"db1": b1 + 99}).first_wrong == "db1"
+    halved = work["dWs"][0] / 2
+    updated = {"Ws": [Ws[0] - 0.1 * halved, Ws[1]], "dWs": [halved, work["dWs"][1]]}
+    assert backward_pass.check(work | updated).first_wrong == "dWs[0]"
+    assert "NOT CHECKED: dq" in str(backward_pass.check(work | {"q": np.ones(7), "dq": np.ones(7)}))
+
+
+def test_numbers_count_for_more_than_a_name_and_a_forward_slip_is_named():
+    x = Tensor([1.0, 2.0], requires_grad=True)
+    h1 = 2 * x
+    h2 = np.sin(h1)
+    backward_pass = explain(np.sum(h2 * h2))
+    assert backward_pass.check({"h1": h2.data, "dh1": 2 * h2.data})
+    assert "Your h1 differs" in str(backward_pass.check({"h1": x.data + 5, "dh1": x.data}))
+
+
+def test_either_slope_at_a_kink_and_a_broadcast_gradient_are_right():
+    w = Tensor([-1.0, 0.0, 2.0], requires_grad=True)
+    z = 3 * w
+    y = np.maximum(z, 0)
+    backward_pass = explain(y.sum())
+    for dz in [0, 0, 1], [0, 1, 1]:
+        assert backward_pass.check({"dy": 1, "dz": dz, "dw": 3 * np.array(dz)})
+    assert backward_pass.check({"dz": [1, 0, 1]}).first_wrong == "dz"
+
+
+def test_a_rule_defines_the_names_that_the_student_lacks():
+    z = Tensor([[1.0, 2.0], [0.5, 0.1]], requires_grad=True)
+    marks = explain(nn.cross_entropy(z, [0, 1])).check({"dz": nn.softmax(z).data / 2})
+    assert "one_hot is missing" in str(marks) and "where logp1 = log_softmax(z" in str(marks)

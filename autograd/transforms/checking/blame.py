@@ -55,7 +55,9 @@ def _fault(operation: Operation, i: int, rtol: float) -> str:
     if agrees.all() or not np.isfinite(numeric).all():
         return ""
     which = f" for its argument {i}" * (len(args) > 1)
-    return f"The rule of {op.name}{which} is wrong here: it gives {ours[0]:.7g} where the slope is {numeric[0]:.7g}."
+    ratio = ours[0] / numeric[0]
+    how = f": along one random direction it gives {ratio:.6g} times the true slope" if np.isfinite(ratio) else ""
+    return f"The rule of {op.name}{which} is wrong{how}."
 
 
 def _random_like(x: Array, rng: np.random.Generator) -> np.ndarray:

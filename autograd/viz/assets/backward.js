@@ -62,7 +62,8 @@ function drawPicture(frame) {
     part.classList.toggle("waiting", waiting.has(part.id) && !done.has(part.id));
   }
   const result = view.blocks[frame.result]?.block;
-  stage.bringIntoView([...active.slice(0, -1).map(byId), result, byId(`a_step${number}`)].filter(Boolean));
+  const parts = [frame.arrow, ...(frame.cards ?? [])].map(byId);
+  stage.bringIntoView([...parts, result, byId(`a_step${number}`)].filter(Boolean));
 }
 
 // The panel.

@@ -42,9 +42,12 @@ const stage = {
     this.pan((this.x - x) * (change - 1), (this.y - y) * (change - 1));
   },
 
-  // The last of the parts counts most.
+  // The last of the parts counts most. On a narrow screen, a wide card is shrunk to fit.
   bringIntoView(parts) {
     const within = this.box.getBoundingClientRect();
+    const widths = parts.filter((part) => part.matches(".node")).map((part) => part.getBBox().width + 10);
+    const fitting = Math.max(within.width / Math.max(...widths, 1), 0.6);
+    if (fitting < this.scale && this.scale <= 1) this.zoom(fitting / this.scale);
     const shift = (before, after) => (before > 0 ? before : Math.max(Math.min(after, 0), before));
     for (const part of parts) {
       const box = part.getBoundingClientRect();
