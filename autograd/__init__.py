@@ -12,6 +12,7 @@ from autograd.engine.bundles import several
 from autograd.engine.errors import JitError
 from autograd.engine.graphs import Graph, Operation
 from autograd.engine.modes import no_grad
+from autograd.engine.observers import Look, Observer
 from autograd.jit import jit
 from autograd.ops.custom import primitive
 from autograd.ops.randomness import draw
@@ -23,7 +24,7 @@ from autograd.transforms.derivatives import grad, hessian, hvp, jacobian, jvp, v
 from autograd.transforms.vmap import vmap
 
 if TYPE_CHECKING:
-    from autograd.viz import BackwardPass, debug, explain
+    from autograd.viz import BackwardPass, Page, debug, explain
 
 __glassgrad__ = True  # messages skip this package's frames to find the user's line
 tensor.__class__ = habits.NotAFunction
@@ -32,7 +33,10 @@ __all__ = [
     "Block",
     "Graph",
     "JitError",
+    "Look",
+    "Observer",
     "Operation",
+    "Page",
     "Primitive",
     "Tensor",
     "adapt",
@@ -59,7 +63,7 @@ __all__ = [
 if not TYPE_CHECKING:  # or a type checker would pass any name
 
     def __getattr__(name: str) -> object:
-        if name in ("BackwardPass", "debug", "explain"):  # loaded on first use, to keep importing quick
+        if name in ("BackwardPass", "Page", "debug", "explain"):  # loaded on first use, to keep importing quick
             return getattr(importlib.import_module("autograd.viz"), name)
         fix = habits.advice(f"autograd.{name}") or "Its ops are NumPy's own: call np.tanh(t), np.sum(t) and so on."
         raise AttributeError(f"autograd has no {name!r}. {fix}")

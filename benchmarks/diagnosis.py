@@ -1,6 +1,7 @@
 """How often `nn.diagnose` is right, on random networks. Needs scikit-learn and mlxtend. Takes about a minute."""
 
 import argparse
+import copy
 import itertools
 import warnings
 from collections import Counter
@@ -10,6 +11,7 @@ from mlxtend.data import mnist_data
 from sklearn import datasets
 
 import nn
+from autograd import Tensor
 from nn.layers.basic import ACTIVATIONS
 from nn.reference import XOR_INPUTS, XOR_TARGETS
 
@@ -123,6 +125,12 @@ def ordinary_layers(name, inputs, outputs, output, rng):
     return layers
 
 
+def best_constant_loss(y, loss, outputs):
+    best = np.log(np.bincount(y, minlength=outputs) + 1e-9) if loss is nn.cross_entropy else y.mean(0)
+    best = np.log(best / (1 - best)) if loss is nn.binary_cross_entropy_with_logits else best
+    return loss(np.broadcast_to(best, (len(y), outputs)), y).item()
+
+
 def healthy(seed, tasks):
     """Counts of the findings on an ordinary network, before and after ordinary training."""
     rng = np.random.default_rng(seed)
@@ -134,17 +142,24 @@ def healthy(seed, tasks):
     optimizer = kind(model.parameters(), *((0.02, 0.9) if kind is nn.SGD else [pick(rng, 0.003, 0.01)]))
     epochs = 300 if name == "xor" else pick(rng, 3, 6) if name in ("mnist", "tokens") else pick(rng, 5, 15, 40)
     options = {"epochs": epochs, "batch_size": 32, "validation": held_out, "rng": rng, "progress": False}
-    history = nn.fit(model, X, y, loss=loss, optimizer=optimizer, **options)
+    with nn.watch(model) as run:
+        history = nn.fit(model, X, y, loss=loss, optimizer=optimizer, **options)
     after = nn.diagnose(model.train(seed % 2 == 0), X, y, loss=loss, history=history)
+    failed = bool(history.stopped) or loss(model(X), y).item() > 0.9 * best_constant_loss(y, loss, outputs)
     yield "before training", {"runs": 1, "with a finding": bool(before)}
     yield "after training", {"runs": 1, "with a finding": bool(after)}
     if after and after[0].code == "overfitting":
         rose = history.val_loss[-1] >= 1.5 * min(history.val_loss)
         yield "  overfitting", {"runs": 1, "held-out loss ended 1.5 times its best or more": rose}
-    elif after:
-        guess = loss(np.broadcast_to(model(X).numpy().mean(0), (len(X), outputs)), y).item()
-        failed = bool(history.stopped) or history.loss[-1] > 0.9 * guess
-        yield "  another code", {"runs": 1, "diverged, or within 10% of its mean prediction's loss": failed}
+    watched = nn.diagnose(model, X, y, loss=loss, history=run)
+    for source, found in ("the history", after), ("the run", watched), ("the run's own findings", run.findings):
+        codes = [finding.code for finding in found if finding.code != "overfitting"]
+        if failed:
+            yield f"  did not learn, by {source}", {"runs": 1, "with a finding": bool(found)}
+        else:
+            yield f"  learned, by {source}", {"runs": 1, "false alarms": bool(codes)}
+        if codes and not failed:
+            print(f"seed {seed}, {name}, by {source}: {', '.join(codes)}. {found[0].evidence}")
 
 
 def broken(seed, tasks):
@@ -195,19 +210,82 @@ def broken(seed, tasks):
     yield fault, {"runs": 1, "found": FAULTS[fault] in codes, "listed first": codes[:1] == [FAULTS[fault]]}
 
 
+SLIPS = {  # what a student does -> the finding that it should give
+    "detach": "no-gradient",
+    "layer made in forward": "unregistered-parameter",
+    "softmax over the batch": "rows-mixed",
+    "softmax twice": "double-softmax",
+    "large last layer": "overconfident-start",
+    "no step": "never-updated",
+    "cleared before step": "never-updated",
+    "another optimiser": "never-updated",
+    "no zero_grad": "gradients-not-reset",
+    "flipped update": "climbing",
+    "negated loss": "climbing",
+    "no eval": "dropout-in-evaluation",
+    "shuffled labels": "not-learning",
+    "none": None,
+    "none, accumulating": None,
+}
+
+
+def slipped(seed, tasks):
+    """Counts of whether a slip in the model or in a watched loop is found, by `diagnose` and by the run alone."""
+    rng, slip = np.random.default_rng(seed), list(SLIPS)[seed % len(SLIPS)]
+    names = ["iris", "wine", "digits", "mnist"]
+    names += ["cancer", "moons", "diabetes", "one-hot"] * ("softmax" not in slip and slip != "large last layer")
+    X, y, loss, outputs, output = tasks[pick(rng, *names)]
+    X, y, (held_out, _) = split(X, y, rng)
+    y, width = rng.permutation(y) if slip == "shuffled labels" else y, pick(rng, 16, 32, 64)
+    layers = [*nn.MLP([X.shape[1], *[width] * pick(rng, 1, 2), outputs], pick(rng, "tanh", "relu"), output, rng=rng)]
+    layers.insert(2, nn.Dropout(0.2 if slip == "no eval" else pick(rng, 0, 0.1), rng=rng))
+    layers[2:2] = {"detach": [Tensor.detach], "layer made in forward": [lambda h: nn.Linear(width, width)(h)]}.get(
+        slip, []
+    )
+    layers += {"softmax over the batch": [nn.Softmax(axis=0)], "softmax twice": [nn.Softmax()]}.get(slip, [])
+    model = nn.Sequential(*layers)
+    if slip == "large last layer":
+        layers[-1].weight.data = 3 * rng.normal(size=layers[-1].weight.shape)
+    parameters = (copy.deepcopy(model) if slip == "another optimiser" else model).parameters()
+    optimizer = pick(rng, nn.SGD(parameters, 0.1), nn.SGD(parameters, 0.02, 0.9), nn.Adam(parameters, 0.003))
+    batch, apart = pick(rng, 8, 32, 100), 4 if slip == "none, accumulating" else 1
+    with nn.watch(model, *pick(rng, (), (X, y))) as run:
+        for step in range(1 if slip == "large last layer" else apart * pick(rng, 100, 400)):
+            rows = rng.integers(len(X), size=batch)
+            if slip != "no zero_grad" and step % apart == 0:
+                optimizer.zero_grad()
+            (loss(model(X[rows]), y[rows]) * (-1 if slip == "negated loss" else 1 / apart)).backward()
+            for p in parameters if slip == "flipped update" else ():
+                p.grad *= -1
+            if slip == "cleared before step":
+                optimizer.zero_grad()
+            if slip != "no step" and step % apart == apart - 1:
+                optimizer.step()
+            if step % 50 == 0:
+                model.train(slip == "no eval")(held_out)
+                model.train()
+    codes = [x.code for x in nn.diagnose(model, X, y, loss=loss, history=run)] or [None]
+    alone = [x.code for x in run.findings] or [None]
+    counts = {"found": SLIPS[slip] in codes, "listed first": codes[0] == SLIPS[slip], "called healthy": not codes[0]}
+    yield slip, {"runs": 1, **counts, "first in the run's own findings": alone[0] == SLIPS[slip]}
+
+
+TRIALS = {"healthy": healthy, "broken": broken, "slipped": slipped}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", choices=["healthy", "broken"])
+    parser.add_argument("networks", choices=TRIALS)
     parser.add_argument("start", type=int, help="the first seed")
     parser.add_argument("stop", type=int, help="one past the last seed")
     args = parser.parse_args()
     warnings.simplefilter("ignore", RuntimeWarning)  # some runs diverge
-    trial, tasks, rows = healthy if args.networks == "healthy" else broken, load_tasks(), {}
+    trial, tasks, rows = TRIALS[args.networks], load_tasks(), {}
     for seed in range(args.start, args.stop):
         for row, counts in trial(seed, tasks):
             rows.setdefault(row, Counter()).update(counts)
     for row, counts in rows.items():
-        print(f"{row:22}", "; ".join(f"{what}: {count:d}" for what, count in counts.items()))
+        print(f"{row:44}", "; ".join(f"{what}: {count:d}" for what, count in counts.items()))
 
 
 if __name__ == "__main__":

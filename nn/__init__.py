@@ -36,6 +36,7 @@ from nn.training.history import History
 from nn.training.loop import fit
 from nn.training.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from nn.training.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
+from nn.watching.run import Run, watch
 
 __glassgrad__ = True  # the engine's messages skip this package's frames to find the user's line
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "Optimizer",
     "Parameter",
     "ReLU",
+    "Run",
     "Sequential",
     "Sigmoid",
     "Softmax",
@@ -83,6 +85,7 @@ __all__ = [
     "sigmoid",
     "softmax",
     "softplus",
+    "watch",
 ]
 
 if not TYPE_CHECKING:  # or a type checker would pass any name

@@ -5,10 +5,11 @@ This is the only file that inspects frames.
 
 import functools
 import inspect
+import itertools
 import linecache
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -80,6 +81,24 @@ def user_line(frame: FrameType | None = None) -> Source:
     frame = frame or user_frame()
     file, line = frame.f_code.co_filename, frame.f_lineno
     return Source(file, line, linecache.getline(file, line).strip())
+
+
+def line_that_called(function: Callable[..., object]) -> Source | None:
+    """The line of the outermost call of `function` that is running, unless that line is our own."""
+    frame: FrameType | None = sys._getframe(1)
+    caller = None
+    while frame:
+        caller, frame = frame.f_back if frame.f_code is function.__code__ else caller, frame.f_back
+    return user_line(caller) if caller and not is_ours(package_of(caller)) else None
+
+
+def rest_of_block(most: int = 30) -> list[Source]:
+    """The user's line, and those after it in the same block."""
+    file, first, _ = user_line()
+    texts = [linecache.getline(file, line).rstrip() for line in range(first, first + most)]
+    margin = texts[0].removesuffix(texts[0].lstrip())
+    inside = itertools.takewhile(lambda text: text.startswith(margin) or not text, texts)
+    return [Source(file, first + k, text.strip()) for k, text in enumerate(inside)]
 
 
 def local_variables(frame: FrameType) -> list[tuple[str, object]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from autograd.backward import gradients, on_retained_arrays
+from autograd.backward import gradients, on_arrays
 from autograd.engine.blocks import Block, running
 from autograd.engine.cache import replay
 from autograd.engine.conjugates import conj
@@ -30,9 +30,10 @@ class Operation:
 class Graph:
     """All that `tensor` was made from. `operations` lists it, oldest first."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: Tensor | Node) -> None:
+        root = tensor if isinstance(tensor, Node) else tensor.requires_grad and tensor.node
         self._of: dict[Node, Operation] = {}
-        for node, (out, args) in replay(ancestors([tensor.node]) if tensor.requires_grad and tensor.node else ()):
+        for node, (out, args) in replay(ancestors([root]) if root else ()):
             parents = {i: self._of[parent] for i, parent in node.parents.items()}
             values = [read_only(arg) for arg in args], node.kwargs, read_only(out)
             self._of[node] = Operation(node.op, *values, parents, running(node.scope), len(self._of))
@@ -40,9 +41,13 @@ class Graph:
 
     def find(self, tensor: object) -> Operation | None:
         """The operation that made a Tensor, if it is in this graph."""
-        return self._of.get(tensor.node) if isinstance(tensor, Tensor) and tensor.node else None
+        node = tensor.node if isinstance(tensor, Tensor) else tensor
+        return self._of.get(node) if isinstance(node, Node) else None
 
     def gradients(self, seeds: Mapping[Operation, Array]) -> dict[Operation, Array]:
         """The gradient of each operation that is reached from these. It changes no `.grad`."""
-        start = {node: conj(seeds[each]) for node, each in self._of.items() if each in seeds}
-        return {self._of[node]: conj(g) for node, g in gradients(start, on_retained_arrays, self._of.get).items()}
+        nodes: list[Node] = []  # new ones, since a later backward pass may have released the originals
+        for x in self.operations:
+            nodes.append(Node(x.op, x.args, x.kwargs, x.out, {i: nodes[y.number] for i, y in x.parents.items()}))
+        found = gradients({nodes[each.number]: conj(g) for each, g in seeds.items()}, on_arrays, bool)
+        return {each: conj(found[node]) for each, node in zip(self.operations, nodes, strict=True) if node in found}

@@ -10,18 +10,21 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from autograd.engine.dispatch import Function
 from autograd.engine.errors import JitError
 from autograd.engine.modes import current
+from autograd.engine.observers import observers
 from autograd.engine.trees import Tree, leaves, settings
 from autograd.engine.wrappers import Wrapper
 from autograd.graph import Options
 from autograd.jit.capture import capture, is_array_argument
 from autograd.jit.emit import Emitter
 from autograd.jit.entry import MISS, Entry
+from autograd.jit.observed import Changes, observed_call
 from autograd.jit.verifying import run_and_compare
 from autograd.program.guards import Fact, Watch
 from autograd.program.program import Program
@@ -32,6 +35,13 @@ from autograd.tensor import ORDINARY, Tensor, interpreter
 
 CACHE_SIZE = 16
 PATIENCE = 32  # calls that fit no program. After so many, most such calls run eagerly: a trace costs far more
+
+
+class Kept(NamedTuple):
+    enter: Function
+    source: str
+    listing: Callable[[], str]
+    changes: Changes
 
 
 class Compiled(Wrapper):
@@ -45,7 +55,7 @@ class Compiled(Wrapper):
             from autograd.jit.native.emitter import NativeEmitter
 
             self.emitter = functools.partial(NativeEmitter, exact=exact)
-        self.programs: list[tuple[Function, str, Callable[[], str]]] = []  # the most recently used first
+        self.programs: list[Kept] = []  # the most recently used first
         self.traces = self.misses = 0
         self.obstacle = "it has not been called"  # why the last call that was traced made no program
         self.lock = threading.RLock()  # a program's buffers serve one call at a time
@@ -54,18 +64,22 @@ class Compiled(Wrapper):
     def source(self) -> str:
         if not self.programs:
             raise AttributeError(f"There is no source: the function runs eagerly, since {self.obstacle}.")
-        _, source, listing = self.programs[0]
-        return listing() + source
+        return self.programs[0].listing() + self.programs[0].source
 
     def __call__(self, *args: object, **kwargs: object) -> Tree:
-        if (
-            interpreter.get() is not ORDINARY and current(interpreter) is not ORDINARY
-        ):  # such as debug, which sees each op
-            return self.__wrapped__(*args, **kwargs)
+        if interpreter.get() is not ORDINARY:
+            if (onlookers := observers(current(interpreter))) is None:  # such as debug, which sees each op
+                return self.__wrapped__(*args, **kwargs)
+            return observed_call(self, onlookers, args, kwargs)
+        result = self.run(args, kwargs)
+        return self.compile(self.__wrapped__, args, kwargs) if result is MISS else result
+
+    def run(self, args: tuple, kwargs: Options) -> Tree:
+        """What the program that fits the call gives, or MISS."""
         with self.lock:
             for program in self.programs:
                 try:
-                    result = program[0](args, kwargs)
+                    result = program.enter(args, kwargs)
                 except MemoryError:
                     raise
                 except Exception:  # nothing has changed yet, and a new trace will fail at the user's own line
@@ -75,6 +89,11 @@ class Compiled(Wrapper):
                         self.programs.remove(program)
                         self.programs.insert(0, program)
                     return result
+        return MISS
+
+    def compile(self, eagerly: Function, args: tuple, kwargs: Options) -> Tree:
+        """Make the call `eagerly`, and if possible a program for the next one."""
+        with self.lock:
             self.misses += 1
             if self.misses <= PATIENCE or self.misses % PATIENCE == 0:
                 try:
@@ -82,8 +101,8 @@ class Compiled(Wrapper):
                 except Unrepeatable as reason:
                     self.obstacle = str(reason)
                 else:
-                    return self._check_and_keep(*traced, args, kwargs)
-        return self.__wrapped__(*args, **kwargs)
+                    return self._check_and_keep(eagerly, Entry(*traced, args, kwargs), args, kwargs)
+        return eagerly(*args, **kwargs)
 
     def _trace(self, args: tuple, kwargs: Options) -> tuple[Program, Watch, list[Fact]]:
         """A program for this call, the facts that it rests on, and the flags that it sets. It changes nothing."""
@@ -124,10 +143,10 @@ class Compiled(Wrapper):
         _name_variables(program, names, watch)
         return program, watch, flags
 
-    def _check_and_keep(self, program: Program, watch: Watch, flags: list[Fact], args: tuple, kwargs: Options) -> Tree:
+    def _check_and_keep(self, eagerly: Function, entry: Entry, args: tuple, kwargs: Options) -> Tree:
         """Make this call eagerly, and keep the program if its trace came to the very same end."""
-        entry = Entry(program, watch, flags, args, kwargs)
-        result, agrees = run_and_compare(self.__wrapped__, program, args, kwargs)
+        program = entry.program
+        result, agrees = run_and_compare(eagerly, program, args, kwargs)
         if not agrees:
             self.obstacle = "its trace did not give what eager code does"
             return result
@@ -135,7 +154,8 @@ class Compiled(Wrapper):
             var.value = tensor.data
         simplify(program)
         emitter = self.emitter(program)
-        self.programs = [(entry.finish(emitter), emitter.source, emitter.listing), *self.programs[: CACHE_SIZE - 1]]
+        kept = Kept(entry.finish(emitter), emitter.source, emitter.listing, Changes(program, entry.watch))
+        self.programs = [kept, *self.programs[: CACHE_SIZE - 1]]
         self.traces += 1
         return result
 

@@ -23,6 +23,7 @@ from autograd.engine.bundles import nodes_of, pick
 from autograd.engine.errors import JitError
 from autograd.engine.interpreters import Nested
 from autograd.engine.modes import run_with
+from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
 from autograd.engine.storage import Storage
 from autograd.engine.trees import leaves
@@ -40,7 +41,7 @@ from autograd.program.stand_ins import (
     match_numbers,
     result_kind,
 )
-from autograd.tensor import ORDINARY, Primitive, Tensor, wrap
+from autograd.tensor import Primitive, Tensor, wrap
 
 MOST_NAMED = 400  # instructions. Nobody reads a longer program, so later ones need not find their names
 _ON_PART_OF_AN_ARRAY = operator.getitem, operator.setitem, np.add.at
@@ -197,7 +198,7 @@ class Tracer(Nested):
                 self.refuse("draws from something other than a Generator", "Use np.random.default_rng(seed).")
             args = [self.generators.setdefault(id(args[0]), copy.deepcopy(args[0])), *args[1:]]
         try:
-            if op.is_plain and self.outer is ORDINARY:
+            if op.is_plain and is_ordinary(self.outer):
                 return self.outer.apply(op, args, kwargs)
             plain = [wrap(x._storage.read(), x.node) if isinstance(x, Tensor) else x for x in args]
             return self.outside(self.outer.apply, op, plain, kwargs)

@@ -10,10 +10,10 @@ import numpy as np
 
 from autograd.engine.cache import values_of
 from autograd.engine.inputs import as_tensor
+from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
 from autograd.graph import Array, Node
 from autograd.ops.batching import Call, batched
-from autograd.tensor import ORDINARY, interpreter
 from autograd.transforms.tape import Tape
 
 # Linear in all their operands together, and linear in each while the others stay as they are.
@@ -56,7 +56,7 @@ def _is_easy(node: Node) -> bool:
 
 def _through(node: Node, given: dict[int, Array], size: int) -> Array:
     op, (out, args) = node.op, values_of(node)
-    if interpreter.get() is not ORDINARY:
+    if not is_ordinary():
         given, out, args = {i: as_tensor(x) for i, x in given.items()}, as_tensor(out), [*map(as_tensor, args)]
     if op.elementwise:
         total = None

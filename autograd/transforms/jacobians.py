@@ -17,6 +17,7 @@ from autograd.engine.conjugates import conj
 from autograd.engine.inputs import as_tensor
 from autograd.engine.interpreters import is_running
 from autograd.engine.modes import current
+from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node, recording
@@ -24,7 +25,7 @@ from autograd.ops.batching import Call, batched, with_rows
 from autograd.program.program import Program
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
-from autograd.tensor import ORDINARY, Tensor, interpreter
+from autograd.tensor import Tensor, interpreter
 from autograd.transforms.forward import pushed
 from autograd.transforms.tape import Tape
 from autograd.transforms.vmap.rows import over_rows
@@ -45,7 +46,7 @@ class Batched:
 
     def __init__(self, seeds: Gradients, size: int, between: set[Node] | None) -> None:
         self.totals, self.size, self.between = seeds, size, between
-        self.is_traced = interpreter.get() is not ORDINARY
+        self.is_traced = not is_ordinary()
 
     def __call__(self, node: Node, _: object, positions: Iterable[int]) -> Parts:
         op, parents = node.op, node.parents
@@ -159,11 +160,7 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
     if not (y.size and y.node and (tape.between is None or y.node in tape.between)):
         return [np.zeros((y.size, x.size), x.dtype) for x in tape.nodes.values()]
     # A pass that is recorded needs its masks, and debug has to see each pass.
-    if (
-        y.size < FEWEST_ROWS
-        or (tape.is_open and recording.get())
-        or not (is_traced or current(interpreter) is ORDINARY)
-    ):
+    if y.size < FEWEST_ROWS or (tape.is_open and recording.get()) or not (is_traced or is_ordinary()):
         return _one_by_one(tape, k, range(y.size), seed)
     return _joined(
         [_all_at_once(tape, y, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in _chunks(tape, y.size)]

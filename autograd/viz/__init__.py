@@ -2,5 +2,6 @@
 
 from autograd.viz.debugging import debug
 from autograd.viz.explanation import BackwardPass, explain
+from autograd.viz.page import Page
 
-__all__ = ["BackwardPass", "debug", "explain"]
+__all__ = ["BackwardPass", "Page", "debug", "explain"]

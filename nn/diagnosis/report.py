@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nn.diagnosis import curves, symptoms
-from nn.diagnosis.inspection import Inspection
+from nn.diagnosis import curves, loops, symptoms, wiring
+from nn.diagnosis.inspection import Inspection, inspect
+from nn.diagnosis.loops import Watched
 from nn.diagnosis.symptoms import Finding
 from nn.layers.module import Module
 from nn.training.data import Loss, Table
@@ -35,27 +36,44 @@ def diagnose(model: Module, X: Table, y: Table, *, loss: Loss, history: History 
     if not callable(loss):
         raise TypeError(f"loss must be the function that you train with, such as nn.mse_loss, not {loss!r}.")
     if not isinstance(history, History | None):
-        raise TypeError("history must be what nn.fit returned or, from your own loop, nn.History(losses, val_losses).")
-    history = history or History()
-    first: dict[str, Finding] = {}
+        raise TypeError("history must be what nn.fit returned, the run of nn.watch, or nn.History(losses, val_losses).")
     with np.errstate(all="ignore"):
-        seen = Inspection(model, X, y, loss)
-        for finding in _findings(seen, history):
-            first.setdefault(finding.code, finding)  # later layers mostly suffer from the first
-        return Diagnosis(first.values() or curves.rate_too_low(history, seen))  # any other fault explains a crawl
+        return judge(inspect(model, X, y, loss), History() if history is None else history)
 
 
-def _findings(seen: Inspection, history: History) -> Iterator[Finding]:
+def judge(seen: Inspection, history: History) -> Diagnosis:
+    first: dict[str, Finding] = {}
+    losses = curves.Curves(history)
+    for finding in _findings(seen, history, losses):
+        first.setdefault(finding.code, finding)  # later layers mostly suffer from the first
+    # Any other fault explains a crawl, or a run that learns nothing.
+    found = [*first.values()] or [*curves.rate_too_low(losses, seen)] or [*curves.not_learning(losses, seen)]
+    return Diagnosis(found + ([*loops.dropout_in_evaluation(history)] if isinstance(history, Watched) else []))
+
+
+def _findings(seen: Inspection, history: History, losses: curves.Curves) -> Iterator[Finding]:
     """Causes come before their effects: large inputs make a rate too high, and that kills or saturates units."""
+    yield from wiring.unregistered_parameter(seen)
+    yield from wiring.no_gradient(seen)
+    slips, first_loss = [], np.nan if history.loss or history.stopped else seen.loss
+    if isinstance(history, Watched):
+        slips = [*loops.never_updated(history), *loops.climbing(history, seen), *loops.gradients_not_reset(history)]
+        first_loss = history.first_loss
+    yield from slips
     yield from symptoms.broadcast_target(seen.graph, seen.output, seen.y)
+    yield from wiring.rows_mixed(seen)
+    yield from wiring.double_softmax(seen)
     yield from symptoms.symmetric_weights(seen)
-    yield from symptoms.unscaled_inputs(seen)
-    yield from curves.rate_too_high(history, seen)
+    yield from (too_large := [*symptoms.unscaled_inputs(seen)])
+    if not slips:  # with those, no rate would do
+        yield from curves.rate_too_high(losses, seen)
     yield from symptoms.no_nonlinearity(seen)
-    if not seen.has_learned:
+    if not seen.has_learned and not (slips and slips[0].code != "never-updated"):  # those wreck the weights
         yield from symptoms.dead_units(seen)
         yield from symptoms.saturated_units(seen)
-        yield from symptoms.exploding_gradients(seen)
+        yield from (exploding := [*symptoms.exploding_gradients(seen)])
         yield from symptoms.saturated_outputs(seen)
         yield from symptoms.vanishing_gradients(seen)
-    yield from curves.overfitting(history, seen)
+        if not (too_large or exploding):
+            yield from wiring.overconfident_start(seen, first_loss)
+    yield from curves.overfitting(losses, seen)

@@ -2,13 +2,14 @@
 
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from autograd import Graph, Operation, Tensor
-from nn.diagnosis.inspection import Inspection, Layer, by_unit, is_product
+from autograd import Graph, Operation
+from nn.diagnosis.inspection import Inspection
+from nn.diagnosis.structure import Layer, by_unit, is_product
 from nn.layers.activations import Array, relu_op, sigmoid_op
 from nn.layers.basic import Dropout
 from nn.layers.normalisation import BatchNorm, LayerNorm
@@ -44,23 +45,6 @@ def broadcast_target(graph: Graph, output: Array, y: np.ndarray) -> Iterator[Fin
                 "prediction with every target. The best it can learn is their mean.",
                 f"Give the targets the predictions' shape, with np.asarray(y).reshape{(-1, *shape[1:])}.",
             )
-
-
-UNLISTED = (
-    "So it would never be trained or saved. Create each layer in __init__ and assign it to an attribute, "
-    "not only to a variable in a lambda. Or freeze it with requires_grad = False."
-)
-
-
-def unlisted_parameters(graph: Graph, listed: Iterable[Tensor]) -> list[str]:
-    """In words, each trainable Tensor in the graph that is not among those listed."""
-    known, found = set(map(graph.find, listed)), {}
-    for step in graph.operations:
-        for i, parent in step.parents.items():
-            if not parent.op.rules and parent not in known:
-                place = f" in a {type(step.blocks[-1]).__name__}" if step.blocks else ""
-                found[parent] = f"a trainable Tensor of shape {step.args[i].shape}{place}"
-    return list(found.values())
 
 
 def symmetric_weights(seen: Inspection) -> Iterator[Finding]:
@@ -159,12 +143,13 @@ def dead_units(seen: Inspection) -> Iterator[Finding]:
     for step, firing in seen.units((step, step.out > 0) for step in seen.model_steps if _is_relu(step)):
         fires = firing.any(axis=1)
         dead, count = np.count_nonzero(~fires), fires.size
+        rows = firing.shape[1] if seen.output is None else len(seen.y)
         # Healthy layers have dead units, and by chance a narrow one may have a large share of them.
         if dead == count or dead / count > max(0.75, 0.5 + count**-0.5):
             yield Finding(
                 "dead-units",
                 seen.place(step),
-                f"{dead} of {count} ReLUs give 0 for each of {len(seen.y)} rows, so they pass no gradient back.",
+                f"{dead} of {count} ReLUs give 0 for each of {rows} rows, so they pass no gradient back.",
                 "Start again with nn.LeakyReLU, a lower learning rate, or biases of zero.",
             )
 
@@ -186,7 +171,7 @@ def saturated_units(seen: Inspection) -> Iterator[Finding]:
 
 def saturated_outputs(seen: Inspection) -> Iterator[Finding]:
     """An output may well be sure, as long as it is right."""
-    for step, slope in _slopes(seen):
+    for step, slope in _slopes(seen) if seen.output is not None else ():
         if seen.hidden.isdisjoint(seen.feeding[step]) and step.out.size == seen.y.size:
             stuck = np.mean((slope < 0.005) & (np.abs(step.out - seen.y.reshape(slope.shape)) > 0.5))
             if stuck > 0.2:

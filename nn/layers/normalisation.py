@@ -38,7 +38,7 @@ _excess = Primitive(lambda running, seen, factor: running - factor * seen.reshap
 
 
 _RULES = {
-    "x": "{g} scaled, less its shift and stretch",
+    "x": "({g} less its mean and its trend in {x}) * {weight} / std",
     "weight": "{g} times standardised {x}, summed",
     "bias": "{g} summed over all that share it",
 }

@@ -15,7 +15,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from autograd import Graph, Tensor, jit
-from nn.diagnosis.symptoms import UNLISTED, broadcast_target, unlisted_parameters
+from nn.diagnosis.symptoms import broadcast_target
+from nn.diagnosis.wiring import UNLISTED, tensors_in, unlisted_parameters
 from nn.layers.activations import Array, sigmoid_op, softmax_op
 from nn.layers.basic import Seed, check_sizes, generator
 from nn.layers.module import Module, places
@@ -189,8 +190,7 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
         raise ValueError(
             f"fit needs one number from the loss, not shape {value.shape}. Take its mean, as reduction='mean' does."
         )
-    outputs = output.values() if isinstance(output, dict) else output if isinstance(output, (list, tuple)) else [output]
-    if strays := [stray for x in outputs if isinstance(x, Tensor) for stray in unlisted_parameters(Graph(x), listed)]:
+    if strays := [stray for x in tensors_in(output) for stray in unlisted_parameters(Graph(x), listed)]:
         raise ValueError(
             f"The model's output depends on {strays[0]} that neither it nor the optimizer lists. {UNLISTED}"
         )

@@ -160,7 +160,12 @@ def test_unscaled_inputs():
 
 @pytest.mark.parametrize(
     ("lr", "epochs", "expected"),
-    [(50, 500, ["learning-rate-too-high"]), (1e-4, 200, ["learning-rate-too-low"]), (0.5, 5, []), (0.5, 5000, [])],
+    [
+        (50, 500, ["learning-rate-too-high"]),
+        (1e-4, 200, ["learning-rate-too-low"]),
+        (0.5, 5, ["not-learning"]),
+        (0.5, 5000, []),
+    ],
 )
 def test_learning_rates_on_xor(lr, epochs, expected):
     model = ByHand()
@@ -327,6 +332,6 @@ def test_slicing_hides_no_missing_activation():
 
 def test_an_embedding_counts_as_a_layer():
     layers = [layer for seed in range(12) for layer in (nn.Linear(8, 8, rng=seed), nn.Sigmoid())]
-    model, tokens = nn.Sequential(nn.Embedding(8, 8, rng=0), *layers), np.arange(8)
+    model, tokens = nn.Sequential(nn.Embedding(8, 8, rng=0), *layers[:-1]), np.arange(8)
     (found,) = nn.diagnose(model, tokens, tokens, loss=nn.cross_entropy)
     assert (found.code, found.layer) == ("vanishing-gradients", "0.weight")

@@ -12,10 +12,11 @@ from scipy import stats
 
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import as_tensor
+from autograd.engine.observers import is_ordinary
 from autograd.graph import Array
 from autograd.ops.arguments import as_array, as_float
 from autograd.ops.scipy.linalg import solve_triangular
-from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter
+from autograd.tensor import Primitive, Tensor
 from autograd.transforms.adapt.calls import callee
 
 ENDS = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-np.inf, 0), "logsf": (0, -np.inf)}  # below and above the support
@@ -24,7 +25,7 @@ ENDS = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-np.inf, 0), "logsf": (0, -np.in
 def _checks(self: Array, name: str, z: Array, scale: Array, shapes: list[Array]) -> tuple[Array, Array, Array]:
     """Where the parameters are valid, where `z` is inside the support, and where that starts."""
     adapted: Function = callee
-    if interpreter.get() is ORDINARY:  # quicker on the numbers alone. Under jit, the checks have to be traced too
+    if is_ordinary():  # quicker on the numbers alone. Under jit, the checks have to be traced too
         adapted, (z, scale, *shapes) = (
             lambda f: f,
             [x.storage.read() if isinstance(x, Tensor) else x for x in (z, scale, *shapes)],

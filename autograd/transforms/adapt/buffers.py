@@ -7,9 +7,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from autograd.engine import disguise
+from autograd.engine.observers import is_ordinary
 from autograd.engine.ownership import is_unshared
 from autograd.graph import Array, Node
-from autograd.tensor import ORDINARY, Tensor, attach, interpreter, wrap
+from autograd.tensor import Tensor, attach, wrap
 
 
 class Buffer(Tensor):
@@ -39,7 +40,7 @@ def as_buffer(array: Array, home: tuple | None = None) -> Array:
 
 def is_idle(tensor: Tensor) -> bool:
     """Whether it is still no more than an array, and so may be treated as one."""
-    return interpreter.get() is ORDINARY and not (tensor.node if type(tensor) is Buffer else tensor.requires_grad)
+    return is_ordinary() and not (tensor.node if type(tensor) is Buffer else tensor.requires_grad)
 
 
 def make_writable(root: list, is_variable: bool, steps: Sequence[tuple[str, Array]]) -> None:
@@ -61,7 +62,7 @@ def settle(is_over: Callable[[Node], object]) -> None:
     for buffer in [*_alive.buffers.values()] if _alive.buffers else ():
         if buffer.node and is_over(buffer.node):
             attach(buffer, None)
-        if buffer.home and not buffer.node and interpreter.get() is ORDINARY:
+        if buffer.home and not buffer.node and is_ordinary():
             (holder, key), buffer.home = buffer.home, None
             if (holder.get(key) if isinstance(holder, dict) else (holder[key:] or [None])[0]) is buffer:
                 holder[key] = buffer.data

@@ -25,6 +25,7 @@ from numpy.lib.stride_tricks import as_strided
 from autograd.engine import disguise, frames
 from autograd.engine.blocks import Block
 from autograd.engine.dispatch import FUNCTIONS, Function, describe, find
+from autograd.engine.observers import is_ordinary
 from autograd.engine.trees import Tree, leaves, tree_map
 from autograd.engine.views import is_scalar
 from autograd.engine.wrappers import Wrapper
@@ -32,7 +33,7 @@ from autograd.graph import Array, Node
 from autograd.ops.arguments import as_array, holds_tensor
 from autograd.ops.constants import needs_gradient
 from autograd.ops.elementwise import missing_rule
-from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter
+from autograd.tensor import Primitive, Tensor
 from autograd.transforms.adapt import scalars  # noqa: F401  (it fills the table)
 from autograd.transforms.adapt.buffers import is_idle, settle
 from autograd.transforms.adapt.rewriting import rewritten
@@ -223,7 +224,7 @@ def _numpy_function(f: Array) -> Function:
         if f in FUNCTIONS or find(f) or type(source) is not FunctionType:
             return f(*args, **kwargs)
         # We have no rule, but NumPy's own Python may be made of functions that do.
-        is_traced = interpreter.get() is not ORDINARY and holds_tensor(args)
+        is_traced = not is_ordinary() and holds_tensor(args)
         is_needed = is_traced or any(map(callable, leaves(args))) or needs_gradient((args, kwargs))
         return (_rewritten(source) if is_needed else _compiled(f))(*args, **kwargs)
 

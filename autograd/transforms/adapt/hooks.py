@@ -7,10 +7,11 @@ import numpy as np
 
 from autograd.engine.disguise import is_python_number
 from autograd.engine.dispatch import Function
+from autograd.engine.observers import is_ordinary
 from autograd.engine.trees import tree_map
 from autograd.graph import Array
 from autograd.ops.arguments import holds_tensor
-from autograd.tensor import ORDINARY, Tensor, interpreter
+from autograd.tensor import Tensor
 from autograd.transforms.adapt.buffers import Buffer, as_buffer, is_idle, make_writable
 from autograd.transforms.adapt.calls import callee, joined, substitute
 from autograd.transforms.adapt.rewriting import OPERATORS
@@ -42,7 +43,7 @@ def attribute(x: Array, name: str) -> Array:
 def item(x: Array, index: Array) -> Array:
     if type(x) is Buffer and is_idle(x) and isinstance(number := x._storage.value[index], np.generic):
         return number
-    if type(x) is np.ndarray and interpreter.get() is not ORDINARY and holds_tensor(index):
+    if type(x) is np.ndarray and not is_ordinary() and holds_tensor(index):
         x = as_buffer(x.copy())  # under jit, the index may differ from call to call
     return x[index] if type(x) in ARRAYS or not (method := _method(x, "__getitem__")) else method(x, index)
 

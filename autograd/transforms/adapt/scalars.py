@@ -9,11 +9,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from autograd.engine.dispatch import Function
+from autograd.engine.observers import is_ordinary
 from autograd.engine.views import is_scalar
 from autograd.graph import Array, recording
 from autograd.ops.arguments import as_array, holds_tensor
 from autograd.ops.complexes import from_parts
-from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter
+from autograd.tensor import Primitive, Tensor
 from autograd.transforms.adapt.substitutes import SUBSTITUTES, method_of, on_tensors
 
 
@@ -25,7 +26,7 @@ def as_python(x: Array) -> Array:
 
 
 def is_finite(x: Array) -> bool:
-    is_eager = interpreter.get() is ORDINARY and isinstance(x, Tensor)
+    is_eager = is_ordinary() and isinstance(x, Tensor)
     return cmath.isfinite(x._storage.value) if is_eager else bool(np.isfinite(x))  # under jit, that leaves a guard
 
 

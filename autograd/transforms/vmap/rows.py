@@ -16,6 +16,7 @@ from autograd.engine.bundles import pick
 from autograd.engine.dispatch import Function
 from autograd.engine.inputs import as_tensor
 from autograd.engine.modes import current, run_with
+from autograd.engine.observers import is_ordinary
 from autograd.engine.sums import unbroadcast
 from autograd.engine.trees import Tree, leaves, rebuild
 from autograd.graph import Array, Node, Options, recording
@@ -126,7 +127,7 @@ class RowTracer(Tracer):
 
 def all_at_once(f: Function, columns: Sequence[Array], whole: Sequence[object] | None = None) -> tuple[Tree] | None:
     """The stacked results of `f` on each row, in a tuple. `whole` is all else that the user's code can reach."""
-    if not isinstance(current(interpreter), Tracer) and current(interpreter) is not ORDINARY:
+    if not isinstance(current(interpreter), Tracer) and not is_ordinary():
         return None  # such as debug, which should name the user's lines
     return with_profile(None, lambda: _traced_and_replayed(f, columns, whole))  # it does its own witnessing
 

@@ -1,0 +1,112 @@
+"""A compiled call while observers look on. Its program gives the results, so being watched changes no number.
+
+For a close look, the call is wound back and run again eagerly. Then the program's results are put back.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from autograd.engine.modes import current, run_with
+from autograd.engine.observers import Observer
+from autograd.engine.trees import Tree, leaves
+from autograd.graph import Array, Options
+from autograd.jit.capture import is_array_argument
+from autograd.jit.entry import MISS
+from autograd.ops.randomness import sample
+from autograd.program.guards import Watch
+from autograd.program.program import Program
+from autograd.tensor import ORDINARY, Tensor, interpreter
+
+if TYPE_CHECKING:
+    from autograd.jit.compiled import Compiled
+
+
+class Changes:
+    """What a call of a program may change."""
+
+    def __init__(self, program: Program, watch: Watch) -> None:
+        self.state = [tensor for var, tensor in program.state.items() if var in program.writes]
+        self.arguments = [i for i, var in enumerate(program.arguments) if var in program.writes]
+        self.with_gradients = [tensor for tensor, _ in program.new_grads]
+        self.generators = {step.args[0].bit_generator for step in program.instructions if step.op is sample}
+        self.watch = watch
+
+
+def observed_call(compiled: Compiled, onlookers: list[Observer], args: tuple, kwargs: Options) -> Tree:
+    in_charge, wind_back, seen = current(interpreter), None, {}
+
+    def eagerly(*args: object, **kwargs: object) -> Tree:
+        before = [each.passes for each in onlookers]
+        result = run_with(interpreter, in_charge, compiled.__wrapped__, *args, **kwargs)
+        for each, passes in zip(onlookers, before, strict=True):
+            places = (i for i, x in enumerate(leaves(result)) if _number(x) == each.loss)
+            seen[each] = each.passes - passes, next(places, None)
+        return result
+
+    def needs_a_look(changes: Changes) -> bool:
+        return any(changes not in x.compiled or (x.compiled[changes][0] and x.wants_a_look()) for x in onlookers)
+
+    with compiled.lock:
+        for each in onlookers:
+            each.before_step()
+        if unseen := [program.changes for program in compiled.programs if needs_a_look(program.changes)]:
+            wind_back = _saved(unseen, args, kwargs)
+        traces, result = compiled.traces, compiled.run(args, kwargs)
+        if result is MISS:
+            result = run_with(interpreter, ORDINARY, compiled.compile, eagerly, args, kwargs)
+            if compiled.traces == traces:
+                return result
+        elif wind_back and (changes := compiled.programs[0].changes) in unseen:
+            put_back = _saved(unseen, args, kwargs)
+            try:
+                wind_back()
+                for fact in changes.watch.changed():  # such as a `training` flag that the step sets
+                    fact.restore()
+                with np.errstate(all="ignore"):
+                    eagerly(*args, **kwargs)
+            finally:
+                put_back()
+        for each in onlookers:
+            if each in seen:  # how many passes this program makes, and which of its results is the loss
+                each.compiled[compiled.programs[0].changes] = seen[each]
+                continue
+            passes, place = each.compiled[compiled.programs[0].changes]
+            for _ in range(passes):
+                each.count(np.nan if place is None else _number(leaves(result)[place]), is_compiled=True)
+    return result
+
+
+def _number(x: Array) -> Array:
+    x = x.storage.read(keep=False) if isinstance(x, Tensor) else x
+    return x if type(x) is float else x.item() if isinstance(x, (np.ndarray, np.generic)) and x.size == 1 else None
+
+
+def _saved(programs: list[Changes], args: tuple, kwargs: Options) -> Callable[[], None]:
+    """A function that puts back all that these programs may change."""
+    given, undo = [*filter(is_array_argument, leaves((args, kwargs)))], list[Callable[[], object]]()
+    for changes in programs:
+        for x in [*changes.state, *(given[i] for i in changes.arguments if i < len(given))]:
+            array = x.data if isinstance(x, Tensor) else x
+            if array.flags.writeable:
+                undo.append(functools.partial(np.copyto, array, array.copy()))
+        for tensor in changes.with_gradients:
+            undo.append(functools.partial(_put_gradient, tensor, tensor.grad, copy.copy(tensor.grad)))
+        undo += [functools.partial(setattr, bits, "state", bits.state) for bits in changes.generators]
+
+    def put_back() -> None:
+        for each in undo:
+            each()
+
+    return put_back
+
+
+def _put_gradient(tensor: Tensor, grad: Array, numbers: Array) -> None:
+    if grad is not None:
+        grad[...] = numbers
+    tensor.storage.grad = grad
