@@ -27,6 +27,20 @@ def show(title, model, X=XOR_INPUTS, y=XOR_TARGETS, *, lr=0.5, epochs=300, loss=
     print(nn.diagnose(model, X, y, loss=loss, history=history))
 
 
+def show_loop(title, clears=True, sign=1):
+    """A slip in the loop shows only if the loop is watched."""
+    model = xor_network()
+    with nn.watch(model) as run:
+        for _ in range(300):
+            if clears:
+                model.zero_grad()
+            nn.mse_loss(model(XOR_INPUTS), XOR_TARGETS).backward()
+            for p in model.parameters():
+                p.data -= sign * 0.5 * p.grad
+    print(f"\n== {title}: {run.latest()}")
+    print(nn.diagnose(model, XOR_INPUTS, XOR_TARGETS, loss=nn.mse_loss, history=run))
+
+
 def check_a_wrong_rule():
     """A wrong derivative is a fault of the code, not of the network, so it is `gradcheck` that finds it."""
     print("\n== A hand-written rule with a slip in it")
@@ -38,7 +52,9 @@ def check_a_wrong_rule():
 
 
 def main():
-    warnings.filterwarnings("ignore", "Stopped in epoch|Predictions of shape")  # the diagnosis says these too
+    warnings.filterwarnings(
+        "ignore", "Stopped in epoch|Predictions of shape|The model ends in"
+    )  # the diagnosis says these too
     rng = np.random.default_rng(0)
     show("Nothing wrong", xor_network(), epochs=1000)
 
@@ -64,6 +80,14 @@ def main():
     y = X[:, :1] + rng.normal(0, 0.7, (230, 1))
     large = nn.MLP([5, 64, 64, 1], rng=0)
     show("A large network on 30 noisy rows", large, X[:30], y[:30], lr=0.01, validation=(X[30:], y[30:]))
+
+    show(
+        "A detach in the middle", nn.Sequential(xor_network(output="tanh"), autograd.Tensor.detach, xor_network([1, 1]))
+    )
+    show("A softmax over the batch", nn.Sequential(xor_network(output=None), nn.Softmax(axis=0)))
+    show("A sigmoid before a loss that has its own", xor_network(), loss=nn.binary_cross_entropy_with_logits)
+    show_loop("No zero_grad", clears=False)
+    show_loop("A flipped sign", sign=-1)
     check_a_wrong_rule()
 
 

@@ -17,31 +17,38 @@ X = Tensor(reference.XOR_INPUTS, name="X")
 y = Tensor(reference.XOR_TARGETS, name="y")
 
 
-def parameters(arrays):
-    names = ["W1", "b1", "W2", "b2"]
-    return [Tensor(array, requires_grad=True, name=name) for array, name in zip(arrays, names, strict=True)]
+class Network(nn.Module):
+    """No derivative is written anywhere in this file."""
+
+    def __init__(self, weights):
+        self.W1, self.b1, self.W2, self.b2 = map(nn.Parameter, weights)
+
+    def forward(self, x):
+        a1 = np.tanh(x @ self.W1 + self.b1)
+        return nn.sigmoid(a1 @ self.W2 + self.b2)
 
 
-def forward(W1, b1, W2, b2):
-    """The whole network. No derivative is written anywhere in this file."""
+def train(model):
+    optimizer, losses = nn.SGD(model.parameters(), LEARNING_RATE), []
+    for _ in range(EPOCHS):
+        optimizer.zero_grad()
+        loss = nn.mse_loss(model(X), y)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return np.array(losses)
+
+
+def loss_of(weights):
+    """The same network as a plain function, with a name for each step."""
+    W1, b1, W2, b2 = weights
     z1 = X @ W1 + b1
     a1 = np.tanh(z1)
     z2 = a1 @ W2 + b2
     a2 = nn.sigmoid(z2)
     loss = nn.mse_loss(a2, y)
-    z1.name, a1.name, z2.name, a2.name, loss.name = "z1", "a1", "z2", "a2", "loss"  # for the picture
-    return a2, loss
-
-
-def train(weights):
-    optimizer, losses = nn.SGD(weights, LEARNING_RATE), []
-    for _ in range(EPOCHS):
-        optimizer.zero_grad()
-        _, loss = forward(*weights)
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-    return np.array(losses)
+    z1.name, a1.name, z2.name, a2.name = "z1", "a1", "z2", "a2"  # for the picture
+    return loss
 
 
 def print_losses(losses, by_hand):
@@ -58,12 +65,9 @@ def print_predictions(before, after):
 
 
 def print_gradient_check():
-    def loss(weights):
-        return forward(*weights)[1]
-
     weights = reference.xor_weights(hidden=4, rng=3)
-    exact = np.concatenate(autograd.grad(loss)(weights), axis=None)
-    measured = np.concatenate(reference.central_differences(lambda w: loss(w).item(), weights), axis=None)
+    exact = np.concatenate(autograd.grad(loss_of)(weights), axis=None)
+    measured = np.concatenate(reference.central_differences(lambda w: loss_of(w).item(), weights), axis=None)
     gap = np.abs(exact - measured)
     relative = np.max(gap / (np.abs(exact) + np.abs(measured)))
     print(f"\nGradient check: the engine against central differences, on {exact.size} parameters")
@@ -83,23 +87,25 @@ def plot_losses(losses, by_hand):
 
 def main():
     start = reference.xor_weights()
-    weights = parameters(start)
-    losses = train(weights)
+    model = Network(start)
+    with nn.watch(model, X.numpy(), y.numpy()) as run:
+        losses = train(model)
     _, by_hand = reference.train(reference.xor_step, start, X.numpy(), y.numpy(), LEARNING_RATE, EPOCHS)
-    untrained, loss = forward(*parameters(start))
 
     print_losses(losses, by_hand)
-    print_predictions(untrained, forward(*weights)[0])
+    print_predictions(Network(start)(X), model(X))
     print_gradient_check()
 
     OUT.mkdir(exist_ok=True)
     plot_losses(losses, by_hand).savefig(OUT / "xor_loss.png")
-    backward_pass = autograd.explain(loss)
+    run.save(OUT / "xor_run.html")
+    W1, b1, W2, b2 = map(nn.Parameter, start)
+    backward_pass = autograd.explain(loss_of([W1, b1, W2, b2]))
     for name in ("xor.png", "xor.svg", "xor.html"):
         backward_pass.save(OUT / name)
     print(f"\nThe loss curve is in {OUT / 'xor_loss.png'}.")
     print(f"The first backward pass is drawn in {OUT / 'xor.png'} and {OUT / 'xor.svg'}.")
-    print(f"Open {OUT / 'xor.html'} to step through it.")
+    print(f"Open {OUT / 'xor.html'} to step through it, and {OUT / 'xor_run.html'} to watch the network learn.")
 
 
 if __name__ == "__main__":

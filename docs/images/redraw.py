@@ -1,4 +1,4 @@
-"""Redraw the pictures of docs/seeing.md: python docs/images/redraw.py. Needs the dev extra and `chromium`."""
+"""Redraw the manual's pictures: python docs/images/redraw.py. Needs the dev extra and `chromium`."""
 
 import contextlib
 import runpy
@@ -50,12 +50,12 @@ def shared_node():
     return explain(h * u)
 
 
-def screenshot(page_file, step, image, click=None):
+def screenshot(page_file, frame, image, click=None, height=640):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 640}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1200, "height": height}, device_scale_factor=1.5)
         page.goto(page_file.resolve().as_uri())
-        page.locator("#slider").fill(str(step))
+        page.locator("#slider").fill(str(frame))
         if click:
             page.locator(click).first.click()
         page.mouse.move(0, 0)
@@ -69,6 +69,8 @@ if __name__ == "__main__":
     shared_node().save(IMAGES / "worksheet.png", blank=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         screenshot(xor().save("xor.html"), 8, IMAGES / "page.png", click="#outgoing td")
+        runpy.run_path(str(EXAMPLES / "xor.py"), run_name="__main__")
+        screenshot(Path("out/xor_run.html"), 88, IMAGES / "run.png", height=690)
         for name in ("scalar_chain", "shared_node", "vanishing_gradients"):
             runpy.run_path(str(EXAMPLES / f"{name}.py"))
             shutil.copy(f"out/{name}.png", IMAGES)

@@ -15,12 +15,12 @@ class Curves:
 
     def __init__(self, history: History) -> None:
         self.loss, self.val_loss, self.stopped = history.loss, history.val_loss, history.stopped
-        self.unit, self.starts, self.length = "epoch", list(range(len(self.loss))), len(self.loss)
+        self.unit, self.starts, self.length = history.unit, list(range(len(self.loss))), len(self.loss)
         if isinstance(history, Watched):
             count = min(max(len(self.loss) // 8, 4), len(self.loss), 40)
             stretches = np.array_split(range(len(self.loss)), count) if count else []
             self.loss = [float(np.mean(np.take(history.loss, each))) for each in stretches]
-            self.unit, self.starts, self.length = "step", [history.steps[x[0]] for x in stretches], history.count
+            self.starts, self.length = [history.steps[x[0]] for x in stretches], history.count
 
     def at(self, i: int | np.integer) -> str:
         return f"{self.unit} {self.starts[i] if i < len(self.starts) else self.length}"

@@ -13,6 +13,8 @@ from nn.training.history import History
 class Watched(History):
     """A history whose `loss` is counted in backward passes, with the evidence about the loop."""
 
+    unit = "step"
+
     def __init__(self) -> None:
         super().__init__()
         self.count = 0  # of backward passes
@@ -24,6 +26,9 @@ class Watched(History):
         self.evaluations: list[Any] = []  # the lines that ran the model in train mode, for no backward pass
         # Of the updates that were looked at: "all" and "piled" from one set, "downhill" and "uphill" from another.
         self.updates = Counter[str]()
+
+    def places(self, curve: list[float]) -> list[int]:
+        return self.steps
 
     def line_with(self, pattern: str) -> Any:
         return next((line for line in self.lines if re.search(pattern, line.code.partition("#")[0])), None)

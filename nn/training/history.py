@@ -1,11 +1,14 @@
 """`History`, the record that `fit` returns."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 
 class History:
     """The loss of each finished epoch and, in `stopped`, why training ended early, if it did."""
+
+    unit = "epoch"
 
     def __init__(
         self, loss: list[float] | None = None, val_loss: list[float] | None = None, stopped: str | None = None
@@ -13,6 +16,10 @@ class History:
         self.loss = [] if loss is None else list(loss)
         self.val_loss = [] if val_loss is None else list(val_loss)
         self.stopped = stopped
+
+    def places(self, curve: list[float]) -> Sequence[int]:
+        """Where each loss stands, counted in `unit`."""
+        return range(len(curve))
 
     def latest(self) -> str:
         """The last epoch's losses, in words."""
@@ -37,8 +44,8 @@ class History:
         ax.set_yscale("symlog" if values and (min(values) < 0 or max(values) == 0) else "log")
         for name, curve in self._curves().items():
             drawable = [value if abs(value) < 1e200 else math.nan for value in curve]  # or the ticks overflow
-            ax.plot(drawable, label=name, marker="." if len(curve) < 50 else None)
-        ax.set(xlabel="epoch", ylabel="loss")
+            ax.plot(self.places(curve), drawable, label=name, marker="." if len(curve) < 50 else None)
+        ax.set(xlabel=self.unit, ylabel="loss")
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
         if self.val_loss:
             ax.legend()
