@@ -18,6 +18,7 @@ The training loop is the same: `zero_grad()`, a loss, `backward()`, `step()`. Th
 | In PyTorch | Here |
 | --- | --- |
 | `t.size(0)` | `t.shape[0]`. `t.size` is the number of elements, so Python says that an int is not callable |
+| `import torch.nn.functional as F`, and the like | `import nn`. A failed import gets only Python's message |
 | `t.grad` is a tensor, cleared by `t.grad.zero_()` | it is an ndarray, as `t.data` is. Clear it with `t.grad = None` |
 | `t.transpose(0, 1)` swaps two axes | `t.swapaxes(0, 1)`. `transpose` takes the new order of all the axes |
 | `t.repeat(2, 1)` tiles | `np.tile(t, (2, 1))`. `repeat` repeats each element |

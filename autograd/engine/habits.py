@@ -26,7 +26,9 @@ HABITS = {
         Habit("autograd.randn(2, 3) | autograd.rand(2, 3)", "autograd.Tensor(np.random.randn(2, 3))", "Or rand."),
         Habit("autograd.manual_seed(0)", "np.random.seed(0)", "Or give each layer an rng."),
         Habit("autograd.cat([t, u])", "np.concatenate([t, u])"),
-        Habit("t.sum(dim=1, keepdim=True) | nn.softmax(t, dim=1)", "t.sum(axis=1, keepdims=True)", "Likewise in nn."),
+        Habit(
+            "t.sum(dim=1, keepdim=True) | nn.softmax(t, dim=1)", "t.sum(axis=1, keepdims=True)", "Any dim= is axis=."
+        ),
         Habit("t.flatten(1) | t.flatten(start_dim=1)", "t.reshape(len(t), -1)"),
         Habit("t.view(-1, 2)", "t.reshape(-1, 2)"),
         Habit("t.unsqueeze(1)", "np.expand_dims(t, 1)", "Or index with None."),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,10 +13,12 @@ from autograd.engine import frames
 from autograd.engine.blocks import Block, Scope
 from autograd.engine.conjugates import conj
 from autograd.engine.graphs import Graph, Operation
-from autograd.engine.interpreters import Nested
-from autograd.engine.modes import current
+from autograd.engine.interpreters import Nested, T
+from autograd.engine.modes import current, run_with
 from autograd.graph import Array, Node, Options, ancestors, layers, recording
 from autograd.tensor import ORDINARY, Interpreter, Primitive, Tensor, has_tensor, interpreter
+
+PATIENCE = 3  # passes. A call that none of so many goes through was not for training
 
 
 class Look(NamedTuple):
@@ -28,19 +30,31 @@ class Look(NamedTuple):
 
 
 class Observer(Nested):
-    """In a `with` block, tells its subclass of each `backward` that reaches one of `parameters`, inside `jit` too.
+    """In a `with` block, tells its subclass of each `backward` that reaches one of its parameters, inside `jit` too.
 
     It also notes each line that runs one of `blocks` in training mode, and whether a backward pass follows from that.
     """
 
-    def __init__(self, parameters: Sequence[Tensor], blocks: Collection[Block] = ()) -> None:
-        self.parameters, self.blocks = parameters, {id(block): block for block in blocks}
+    def __init__(self, blocks: Collection[Block] = ()) -> None:
+        self.parameters, self.blocks = self.list_parameters(), {id(block): block for block in blocks}
         self.is_open = False
-        self.passes, self.loss = 0, np.nan  # how many there have been, and the last one's result
+        self.passes = 0
+        self.loss: float | None = None  # the result of the last one, if that is known and is one number
         self.compiled: WeakKeyDictionary = WeakKeyDictionary()  # for jit's notes on each program
         self.calls: dict[tuple[frames.Source, bool], bool] = {}  # (line, is it recorded) -> did a pass follow
-        self._waiting: dict[tuple[frames.Source, bool], Scope] = {}
+        self._waiting: dict[tuple[frames.Source, bool], tuple[Scope, int]] = {}
         self._last_call: Scope = None
+
+    @staticmethod
+    def unseen(function: Callable[..., T], *args: object) -> T:
+        """Call `function` behind the back of any observer, as for steps that are only taken again."""
+        each = current(interpreter)
+        while isinstance(each, Observer):
+            each = each.outer
+        return run_with(interpreter, each, function, *args)
+
+    def list_parameters(self) -> list[Tensor]:
+        raise NotImplementedError
 
     def wants_a_look(self) -> bool:
         """Whether the next pass should come with a `Look`."""
@@ -75,7 +89,7 @@ class Observer(Nested):
         if is_training and self.is_open and (call := _outermost(scope)) is not self._last_call:
             self._last_call, line = call, frames.line_that_called(Block.__call__)
             if line and not self.calls.setdefault(key := (line, bool(recording.get())), False):
-                self._waiting[key] = call
+                self._waiting[key] = call, self.passes + PATIENCE
         return self.outer.apply(op, args, kwargs)
 
     def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
@@ -91,11 +105,14 @@ class Observer(Nested):
         graph = Graph(root) if self.wants_a_look() else None
         if self._waiting:
             swept = {id(_outermost(node.scope)) for node in ancestors([root])}
-            self.calls |= {key: id(call) in swept for key, call in self._waiting.items()}
-            self._waiting.clear()
-        loss = root.out.item() if root.op.rules and root.out.size == 1 else np.nan
+            self.calls |= {key: id(call) in swept for key, (call, _) in self._waiting.items()}
+            self._waiting = {key: x for key, x in self._waiting.items() if not self.calls[key] and x[1] > self.passes}
+        loss = root.out.item() if root.op.rules and root.out.size == 1 else None
         found = self.outer.gradients(seeds, noting_step if graph else step, wanted, masked)
-        if any(p.node in found for p in self.parameters):
+        if graph or not self._reaches(found):
+            self.parameters = self.list_parameters()
+            self.before_step()
+        if self._reaches(found):
             look = None
             if graph:
                 reached = {each: conj(g) for node, g in (found | seen).items() if (each := graph.find(node))}
@@ -103,8 +120,11 @@ class Observer(Nested):
             self.count(loss, look)
         return found
 
-    def count(self, loss: complex, look: Look | None = None, is_compiled: bool = False) -> None:
-        self.loss = loss.real
+    def _reaches(self, found: Gradients) -> bool:
+        return any(p.node in found for p in self.parameters)
+
+    def count(self, loss: complex | None, look: Look | None = None, is_compiled: bool = False) -> None:
+        self.loss = None if loss is None else loss.real
         self.after_pass(look, is_compiled)
         self.passes += 1
 

@@ -45,7 +45,7 @@ def observed_call(compiled: Compiled, onlookers: list[Observer], args: tuple, kw
         before = [each.passes for each in onlookers]
         result = run_with(interpreter, in_charge, compiled.__wrapped__, *args, **kwargs)
         for each, passes in zip(onlookers, before, strict=True):
-            places = (i for i, x in enumerate(leaves(result)) if _number(x) == each.loss)
+            places = (i for i, x in enumerate(leaves(result)) if each.loss is not None and _number(x) == each.loss)
             seen[each] = each.passes - passes, next(places, None)
         return result
 
@@ -78,7 +78,7 @@ def observed_call(compiled: Compiled, onlookers: list[Observer], args: tuple, kw
                 continue
             passes, place = each.compiled[compiled.programs[0].changes]
             for _ in range(passes):
-                each.count(np.nan if place is None else _number(leaves(result)[place]), is_compiled=True)
+                each.count(None if place is None else _number(leaves(result)[place]), is_compiled=True)
     return result
 
 

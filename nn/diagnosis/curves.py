@@ -16,6 +16,9 @@ class Curves:
     def __init__(self, history: History) -> None:
         self.loss, self.val_loss, self.stopped = history.loss, history.val_loss, history.stopped
         self.unit, self.starts, self.length = history.unit, list(range(len(self.loss))), len(self.loss)
+        lost = next((i for i, loss in enumerate(self.loss) if not np.isfinite(loss)), None)
+        self.lost_at = None if lost is None else history.places(self.loss)[lost]  # where it stopped being finite
+        self.has_trained = bool(self.loss) or isinstance(history, Watched)
         if isinstance(history, Watched):
             count = min(max(len(self.loss) // 8, 4), len(self.loss), 40)
             stretches = np.array_split(range(len(self.loss)), count) if count else []
@@ -23,7 +26,7 @@ class Curves:
             self.starts, self.length = [history.steps[x[0]] for x in stretches], history.count
 
     def at(self, i: int | np.integer) -> str:
-        return f"{self.unit} {self.starts[i] if i < len(self.starts) else self.length}"
+        return f"{self.unit} {self.starts[i]}"
 
     @property
     def span(self) -> str:
@@ -44,8 +47,8 @@ def rate_too_high(history: Curves, seen: Inspection) -> Iterator[Finding]:
 
 def _instability(history: Curves, seen: Inspection) -> str | None:
     loss, stopped = np.array(history.loss, float), history.stopped or ""
-    if "learning rate" in stopped or (not np.isfinite(loss).all() and np.isfinite(loss[0])):
-        return f"The loss stopped being finite in {history.at(np.isfinite(loss).cumprod().sum())}."
+    if "learning rate" in stopped or history.lost_at:
+        return f"The loss stopped being finite in {history.unit} {history.lost_at or history.length}."
     if len(loss) < 2 or not np.isfinite(loss).all() or seen.has_learned:
         return None
     smooth, steps = _smoothed(history.loss), np.diff(loss[len(loss) // 3 :])
@@ -117,19 +120,20 @@ def overfitting(history: Curves, seen: Inspection) -> Iterator[Finding]:
 
 def not_learning(history: Curves, seen: Inspection) -> Iterator[Finding]:
     """The last resort, so that a run that learned nothing is never called healthy."""
-    if not history.loss or seen.guess == 0:
+    if not history.has_trained or seen.guess == 0:
         return
-    start, end, is_shuffled = history.loss[0], _smoothed(history.loss)[-1], _targets_look_shuffled(seen)
+    loss, is_shuffled = history.loss, _targets_look_shuffled(seen)
     bar = seen.guess - (0.4 if is_shuffled else 0.1) * abs(seen.guess)
     if seen.loss > bar:
-        evidence = f"After {history.span} the loss is {seen.loss:.4g}, and a constant guess scores {seen.guess:.4g}."
+        span = history.span if loss else "training"
+        evidence = f"After {span} the loss is {seen.loss:.4g}, and a constant guess scores {seen.guess:.4g}."
     elif is_shuffled and min(history.val_loss, default=0) > seen.guess > 0:
         evidence = (
             f"The held-out loss never fell below {min(history.val_loss):.4g}, and a constant guess scores "
             f"{seen.guess:.4g}. The model is only memorising."
         )
-    elif np.isnan(seen.guess) and len(history.loss) > 1 and not end < start - 0.05 * abs(start):
-        evidence = f"The loss only went from {start:.4g} to {end:.4g} in {history.span}."
+    elif np.isnan(seen.guess) and len(loss) > 1 and not _smoothed(loss)[-1] < loss[0] - 0.05 * abs(loss[0]):
+        evidence = f"The loss only went from {loss[0]:.4g} to {loss[-1]:.4g} in {history.span}."
     else:
         return
     yield Finding(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from autograd import Graph, Tensor, no_grad, vjp
+from autograd import Graph, Operation, Tensor, no_grad, vjp
+from nn.diagnosis.scratch import scratch_attributes
 from nn.diagnosis.structure import Structure
 from nn.layers.activations import Array
 from nn.layers.module import Module
@@ -19,8 +19,10 @@ from nn.training.data import Loss, Rows, Table, as_rows, check_labels
 class Inspection(Structure):
     """The graph of a loss, its layers, and the gradient that reaches each."""
 
-    def __init__(self, model: Module, graph: Graph, loss: float, guess: float) -> None:
-        super().__init__(model, graph)
+    def __init__(
+        self, model: Module, graph: Graph, loss: float, guess: float, weight_names: dict[Operation, str] | None = None
+    ) -> None:
+        super().__init__(model, graph, weight_names)
         self.loss, self.guess = loss, guess
         # What looks like a fault in a network that does its job, such as saturation in a trained XOR, is not one.
         self.has_learned = 0 <= loss < 0.6 * guess
@@ -49,26 +51,6 @@ def inspect(model: Module, X: Table, y: Table, loss: Loss) -> Inspection:
         seen = Inspection(model, Graph(value), value.item(), _blind_guess(output, y[rows], loss))
     seen.X, seen.y, seen.output = X[rows], y[rows], output
     return seen
-
-
-@contextlib.contextmanager
-def scratch_attributes(model: Module) -> Iterator[None]:
-    """Let the modules work on copies of all but their weights: running statistics, generators, caches.
-
-    A copy of the whole model would not do, since a function that it holds may point back at the original.
-    """
-    modules = [module for _, module in model.named_modules()]
-    originals = [vars(module) for module in modules]
-    copies = copy.deepcopy(originals, {id(x): x for x in [*modules, *model.parameters()]})
-    state = np.random.get_state()
-    try:
-        for module, attributes in zip(modules, copies, strict=True):
-            module.__dict__ = attributes
-        yield
-    finally:
-        np.random.set_state(state)
-        for module, attributes in zip(modules, originals, strict=True):
-            module.__dict__ = attributes
 
 
 def sample(X: Rows) -> np.ndarray:

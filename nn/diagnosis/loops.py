@@ -5,9 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from nn.diagnosis.inspection import Inspection
 from nn.diagnosis.symptoms import Finding
+from nn.layers.activations import log_softmax_op, sigmoid_op, softmax_op
 from nn.training.history import History
+
+MOST_LOSSES = 1000
 
 
 class Watched(History):
@@ -20,12 +25,27 @@ class Watched(History):
         self.count = 0  # of backward passes
         self.steps: list[int] = []  # where each of `loss` starts. In a long run, that is the mean of several
         self.first_loss = float("nan")
+        self.reached: set[str] = set()  # the parameters that any pass sent a gradient to
         self.has_moved = False  # whether any weight has ever changed
         self.is_negated = False  # whether a loss of nn's went into the backward pass with a minus sign
         self.lines: list[Any] = []  # that of the first backward pass, and the rest of its block
         self.evaluations: list[Any] = []  # the lines that ran the model in train mode, for no backward pass
         # Of the updates that were looked at: "all" and "piled" from one set, "downhill" and "uphill" from another.
         self.updates = Counter[str]()
+        self._width, self._counts = 1, list[int]()  # how many steps a point of the curve spans, and how many each has
+
+    def note(self, loss: float) -> None:
+        """Add this step's loss to the curve. When that is too long, its points are averaged in pairs."""
+        if self.steps and self.steps[-1] // self._width == self.count // self._width:
+            self._counts[-1] += 1
+            self.loss[-1] += (loss - self.loss[-1]) / self._counts[-1]
+            return
+        if len(self.loss) == MOST_LOSSES:
+            self.loss = [(a + b) / 2 for a, b in zip(self.loss[::2], self.loss[1::2], strict=True)]
+            self.steps, self._counts, self._width = self.steps[::2], self._counts[::2], 2 * self._width
+        self.loss.append(loss)
+        self.steps.append(self.count)
+        self._counts.append(1)
 
     def places(self, curve: list[float]) -> list[int]:
         return self.steps
@@ -89,13 +109,20 @@ def climbing(run: Watched, seen: Inspection) -> Iterator[Finding]:
             f"went from {run.first_loss:.4g} to {run.loss[-1]:.4g}.",
             f"Subtract the gradient: p.data -= lr * p.grad, with lr above 0.{f' See {_at(line)}.' if line else ''}",
         )
-    elif run.is_negated or (run.loss[-1] < min(run.first_loss, 0) and seen.loss > seen.guess > 0):
+    elif run.is_negated or (run.loss[-1] < min(run.first_loss, 0) and _should_be_positive(run, seen)):
         yield Finding(
             "climbing",
             None,
             f"What goes into {_at(run.lines[0])} is minus the loss. It fell to {run.loss[-1]:.4g}, so the loss rose.",
             "Flip its sign. The losses of nn already have the minus of a negative log-likelihood.",
         )
+
+
+def _should_be_positive(run: Watched, seen: Inspection) -> bool:
+    """If the loss that `diagnose` was given is, or if this one is made from the log of a probability."""
+    ops = {step.op for step in seen.graph.operations}
+    has_log = log_softmax_op in ops or (any(op.like is np.log for op in ops) and bool(ops & {softmax_op, sigmoid_op}))
+    return seen.loss > seen.guess > 0 or (has_log and max(run.loss) < 0 and run.loss[-1] < 2 * run.first_loss)
 
 
 def dropout_in_evaluation(run: Watched) -> Iterator[Finding]:

@@ -17,13 +17,15 @@ from nn.training.history import History
 class Diagnosis(list[Finding]):
     """The findings, root cause first. It is empty if all is well, and prints as a report."""
 
+    verdict = "No problems found."  # if it is empty
+
     def __repr__(self) -> str:
         report = []
         for number, finding in enumerate(self, 1):
             heading, *paragraphs = str(finding).splitlines()
             report.append(f"{number}. {heading}")
             report += [textwrap.fill(text, 100, initial_indent="   ", subsequent_indent="   ") for text in paragraphs]
-        return "\n".join(report) or "No problems found."
+        return "\n".join(report) or self.verdict
 
 
 def diagnose(model: Module, X: Table, y: Table, *, loss: Loss, history: History | None = None) -> Diagnosis:
@@ -54,7 +56,7 @@ def judge(seen: Inspection, history: History) -> Diagnosis:
 def _findings(seen: Inspection, history: History, losses: curves.Curves) -> Iterator[Finding]:
     """Causes come before their effects: large inputs make a rate too high, and that kills or saturates units."""
     yield from wiring.unregistered_parameter(seen)
-    yield from wiring.no_gradient(seen)
+    yield from wiring.no_gradient(seen, history.reached if isinstance(history, Watched) else set())
     slips, first_loss = [], np.nan if history.loss or history.stopped else seen.loss
     if isinstance(history, Watched):
         slips = [*loops.never_updated(history), *loops.climbing(history, seen), *loops.gradients_not_reset(history)]

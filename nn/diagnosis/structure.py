@@ -14,6 +14,8 @@ from nn.layers.basic import dense_op
 from nn.layers.images import conv_op
 from nn.layers.module import Module
 
+STAIRCASES = np.sign, np.floor, np.ceil, np.rint, np.round, np.trunc, np.heaviside  # their slope is 0 everywhere
+
 
 def is_product(step: Operation) -> bool:
     return step.op in (dense_op, conv_op) or step.op.like in (np.matmul, np.dot, np.einsum)
@@ -58,11 +60,14 @@ class Layer:
 
 
 class Structure:
-    def __init__(self, model: Module, graph: Graph) -> None:
+    def __init__(self, model: Module, graph: Graph, weight_names: dict[Operation, str] | None = None) -> None:
+        """Give `weight_names` if the model's parameters may have been replaced since the graph was recorded."""
         self.model, self.graph = model, graph
         members = list(model.named_members())
         self.paths = {id(model): "", **{id(x): path for path, x in members if isinstance(x, Module)}}
-        self.weight_names = {step: path for path, x in members if (step := graph.find(x)) and not step.op.rules}
+        self.weight_names = weight_names or {
+            step: path for path, x in members if (step := graph.find(x)) and not step.op.rules
+        }
         steps = [step for step in graph.operations if step.parents]
         inside = [step for step in steps if any(id(block) in self.paths for block in step.blocks)]
         if not inside:  # as after model.forward(x), which leaves no mark
@@ -79,7 +84,7 @@ class Structure:
         for step in self.graph.operations:  # a loop over time may run some steps outside the model
             sources = set().union(*(self.feeding[parent] for parent in step.parents.values()))
             weights = {i: names[parent] for i, parent in step.parents.items() if parent in names and i < 2}
-            if weights and step in inside and (is_product(step) or is_lookup(step)):
+            if weights and step in inside and step.out.size and (is_product(step) or is_lookup(step)):
                 self.layers.append(Layer(step, weights[max(weights)], max(weights), sources))
                 sources = {self.layers[-1]}
             elif not sources and (step.op.elementwise or step.op.moves):  # W.T and W * mask are still W
@@ -87,6 +92,14 @@ class Structure:
                     if step.args[i].size == step.out.size:
                         names[step] = weights[i]
             self.feeding[step] = sources
+
+    def reached(self) -> set[str]:
+        """The names of the parameters that the result has a slope for."""
+        found = set(self.graph.operations[-1:])
+        for step in reversed(self.graph.operations):
+            if step in found and step.op.like not in STAIRCASES:
+                found.update(step.parents.values())
+        return {name for step, name in self.weight_names.items() if step in found}
 
     def module(self, step: Operation) -> Array:
         """The innermost of the model's modules that was running at this step."""

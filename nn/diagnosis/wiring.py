@@ -2,19 +2,19 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import numpy as np
 
 from autograd import Graph, Operation, Tensor
-from nn.diagnosis.inspection import Inspection, record_output, scratch_attributes
+from nn.diagnosis.inspection import Inspection, record_output
+from nn.diagnosis.scratch import own_code, scratch_attributes
 from nn.diagnosis.structure import Structure, is_product
 from nn.diagnosis.symptoms import Finding
 from nn.layers.activations import Array, log_softmax_op, sigmoid_op, softmax_op
-from nn.layers.module import Module, places
+from nn.layers.module import Module
 from nn.training.losses import bce_op, bce_with_logits_op
 
-STAIRCASES = np.sign, np.floor, np.ceil, np.rint, np.round, np.trunc, np.heaviside  # their slope is 0 everywhere
 OVERCONFIDENT = 4  # times the loss of even odds, for inputs of size 1
 
 UNMIX = "Axis 0 counts the samples, so take a softmax, a mean or a sum over axis=-1. To swap axes, use transpose."
@@ -26,8 +26,12 @@ UNLISTED = (
 
 def unlisted_parameters(graph: Graph, listed: Iterable[Tensor]) -> list[str]:
     """In words, each trainable Tensor in the graph that is not among those listed."""
-    known, found = set(map(graph.find, listed)), {}
-    for step in graph.operations:
+    return _strays(graph.operations, set(map(graph.find, listed)))
+
+
+def _strays(steps: list[Operation], known: Container[Operation | None]) -> list[str]:
+    found = {}
+    for step in steps:
         for i, parent in step.parents.items():
             if not parent.op.rules and parent not in known:
                 place = f" in a {type(step.blocks[-1]).__name__}" if step.blocks else ""
@@ -37,9 +41,7 @@ def unlisted_parameters(graph: Graph, listed: Iterable[Tensor]) -> list[str]:
 
 def _line_with(model: Module, pattern: str) -> str:
     """A sentence that points to the first such line in the model's own forward code, or nothing."""
-    held = [model, *(place.value for place in places(model))]
-    functions = [type(x).forward if isinstance(x, Module) else x for x in held]
-    for function in (f for f in functions if inspect.isfunction(f) and not f.__module__.startswith("nn.")):
+    for function in own_code(model):
         try:
             lines, first = inspect.getsourcelines(function)
         except OSError:  # as for code that was typed at a prompt
@@ -52,10 +54,10 @@ def _line_with(model: Module, pattern: str) -> str:
 
 def unregistered_parameter(seen: Inspection) -> Iterator[Finding]:
     if seen.output is not None:
-        graphs = [Graph(x) for x in tensors_in(seen.output)]
-    else:  # a watched pass may also hold another model's parameters
-        graphs = [] if seen.has_learned else [seen.graph]
-    if strays := [stray for graph in graphs for stray in unlisted_parameters(graph, seen.model.parameters())]:
+        strays = [x for y in tensors_in(seen.output) for x in unlisted_parameters(Graph(y), seen.model.parameters())]
+    else:  # in a watched pass, a stray may also be an input that needs a gradient
+        strays = [] if seen.has_learned else _strays(seen.model_steps, seen.weight_names)
+    if strays:
         line = _line_with(seen.model, r"\b(Linear|Conv2d|Embedding|\w+Norm|MLP|Parameter)\(|requires_grad")
         others = f", and on {len(strays) - 1} more" * (len(strays) > 1)
         evidence = f"The output depends on {strays[0]}{others} that the model does not list.{line}"
@@ -67,12 +69,8 @@ def tensors_in(output: Array) -> list[Tensor]:
     return [x for x in parts if isinstance(x, Tensor)]
 
 
-def no_gradient(seen: Inspection) -> Iterator[Finding]:
-    reached = set(seen.graph.operations[-1:])
-    for step in reversed(seen.graph.operations):
-        if step in reached and step.op.like not in STAIRCASES:
-            reached.update(step.parents.values())
-    found = {name for step, name in seen.weight_names.items() if step in reached}
+def no_gradient(seen: Inspection, reached_before: set[str]) -> Iterator[Finding]:
+    found = seen.reached() | reached_before
     if missed := [name for name, p in seen.model.named_parameters() if p.requires_grad and name not in found]:
         line = _line_with(
             seen.model, r"\.(detach|numpy|item)\(|\.data\b|no_grad|\b(sign|round|rint|floor|ceil|argmax)\("

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from autograd import Observer
 from nn.layers.module import Module
 from nn.training.optim import Optimizer
 
@@ -64,7 +65,7 @@ class Rewinder:
         self._restore()
         try:
             for batch in batches:
-                self.step(batch)
+                Observer.unseen(self.step, batch)
         except KeyboardInterrupt:
             self._restore()
             return False

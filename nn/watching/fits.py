@@ -7,7 +7,8 @@ import base64
 import numpy as np
 
 from autograd import Graph, Tensor
-from nn.diagnosis.inspection import record_output, sample, scratch_attributes
+from nn.diagnosis.inspection import record_output, sample
+from nn.diagnosis.scratch import scratch_attributes
 from nn.diagnosis.structure import Structure, by_unit
 from nn.layers.activations import sigmoid, softmax
 from nn.layers.module import Module

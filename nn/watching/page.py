@@ -19,6 +19,7 @@ def as_page(findings: Diagnosis, recorder: Recorder) -> autograd.Page:
     run, fit = recorder.history, recorder.fit
     record = {
         "findings": [*map(dataclasses.asdict, findings)],
+        "verdict": findings.verdict,
         "count": run.count,
         "curve": {"steps": run.steps, "losses": run.loss},
         "frames": [vars(frame) for frame in [*recorder.frames, recorder.last] if frame],

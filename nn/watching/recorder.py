@@ -7,7 +7,7 @@ from collections import deque
 
 import numpy as np
 
-from autograd import Graph, Look, Observer, Tensor
+from autograd import Look, Observer, Tensor
 from nn.diagnosis.loops import Watched
 from nn.diagnosis.structure import Structure
 from nn.layers.basic import Dropout
@@ -15,12 +15,12 @@ from nn.layers.module import Module
 from nn.layers.normalisation import BatchNorm
 from nn.training import losses
 from nn.training.data import Loss
+from nn.watching.clearing import Clearing
 from nn.watching.fits import Fit
 from nn.watching.frames import Frame, size
 from nn.watching.guesses import loss_of_constant, mean_target
 
-MOST_FRAMES, MOST_LOSSES = 160, 1000
-CHECKED_STEPS = 64  # in which the order of clearing and updating is followed
+MOST_FRAMES = 160
 LARGE = 20_000  # weights. A close look at so many costs a few steps, so it waits for many
 LOSSES: dict[object, Loss] = {
     losses.mse_op: losses.mse_loss,
@@ -32,98 +32,77 @@ LOSSES: dict[object, Loss] = {
 
 class Recorder(Observer):
     def __init__(self, history: Watched, model: Module, fit: Fit | None) -> None:
-        self.named = dict(model.named_parameters())
+        self.history, self.model, self.fit = history, model, fit
         with_modes = [
             x for _, x in model.named_modules() if isinstance(x, BatchNorm) or (isinstance(x, Dropout) and x.p)
         ]
-        super().__init__([*self.named.values()], with_modes)
-        self.history, self.model, self.fit = history, model, fit
+        super().__init__(with_modes)
         self.is_large = sum(p.size for p in self.parameters) > LARGE
         self.frames: list[Frame] = []
         self.due, self.growth = 0, 0.06  # the next close look, and how much of the run so far lies between two
-        self.graph: Graph | None = None  # of the last one
+        self.seen: Structure | None = None  # at the last one that had a loss, and ran the model
         self.against_guess: deque[tuple[int, float, float]] = deque(maxlen=16)  # a step, its loss, and a constant's
         self._means: deque[list[np.ndarray]] = deque(maxlen=16)
-        self._width, self._weights = 1, list[int]()  # how many steps a point of the curve spans, and how many each has
-        self._start = [p.detach() for p in self.parameters]
+        self._start = {name: p.detach() for name, p in self.named.items()}
         self._pending: tuple[dict, dict] | None = None  # the last look's weights and gradients, until they are updated
-        self._prints: list[bytes] = []
-        self._last_seen, self._is_carried = -2, False
-        self._updated: list[Tensor] = []  # by the last update
+        self._clearing = Clearing(history.updates)
         self.last: Frame | None = None  # after the last step
 
     def wants_a_look(self) -> bool:
         return self.passes >= self.due
 
     def before_step(self) -> None:
-        if self._pending and (self.passes <= self.frames[-1].step + 1 or self._fingerprints() != self._prints):
+        if self._pending and (self.passes <= self.frames[-1].step + 1 or self._fingerprints() != self._clearing.prints):
             self._measure_update()
 
     @np.errstate(all="ignore")
     def _measure_update(self) -> None:
         assert self._pending
         weights, gradients = self._pending
-        changes = {name: self.peek(self.named[name]) - old for name, old in weights.items()}
+        now = {name: self.peek(p) for name, p in self.named.items() if name in weights}
+        changes = {name: x - weights[name] for name, x in now.items() if x.shape == weights[name].shape}
         if any(sizes := {name: size(change) for name, change in changes.items()}.values()):
             self.frames[-1].updates = {
                 name: x / (size(weights[name]) or math.inf) for name, x in zip(changes, sizes, strict=True)
             }
-            if slope := np.nan_to_num(sum(np.vdot(g, changes[name]).real for name, g in gradients.items())):
+            if slope := np.nan_to_num(
+                sum(np.vdot(g, changes[name]).real for name, g in gradients.items() if name in changes)
+            ):
                 self.history.updates["uphill" if slope > 0 else "downhill"] += 1
             self.history.has_moved, self._pending = True, None
 
-    def after_pass(self, look: Look | None, is_compiled: bool) -> None:
-        self.history.count += 1
-        if not (is_compiled and math.isnan(self.loss)):  # a compiled step may keep its loss to itself
-            self._note_loss()
-        if not is_compiled and (look or self.passes < CHECKED_STEPS):
-            self._follow_gradients()
-        if look:
-            self._look_closely(look)
+    def list_parameters(self) -> list[Tensor]:
+        """Afresh, since a loop may replace a Parameter where others would update it."""
+        self.named = dict(self.model.named_parameters())
+        return [*self.named.values()]
 
-    def _note_loss(self) -> None:
-        """When the curve is too long, its points are averaged in pairs."""
-        run, weights = self.history, self._weights
-        if run.steps and run.steps[-1] // self._width == self.passes // self._width:
-            weights[-1] += 1
-            run.loss[-1] += (self.loss - run.loss[-1]) / weights[-1]
-            return
-        if len(weights) == MOST_LOSSES:
-            run.loss[:] = [(a + b) / 2 for a, b in zip(run.loss[::2], run.loss[1::2], strict=True)]
-            run.steps[:], weights[:], self._width = run.steps[::2], weights[::2], 2 * self._width
-        run.loss.append(self.loss)
-        run.steps.append(self.passes)
-        weights.append(1)
+    def after_pass(self, look: Look | None, is_compiled: bool) -> None:
+        if self.loss is not None:
+            self.history.note(self.loss)
+        self.history.count += 1
+        if not is_compiled and (look or self._clearing.is_due(self.passes)):
+            self._clearing.follow(self.passes, self.parameters, self._fingerprints())
+        if look:
+            self._look_closely(look, math.nan if self.loss is None else self.loss)
 
     def _fingerprints(self) -> list[bytes]:
         """A few numbers of each parameter, which tell cheaply whether it has changed."""
         return [x.flat[:: x.size // 32 | 1].tobytes() for x in map(self.peek, self.parameters)]
 
-    def _follow_gradients(self) -> None:
-        """An update is piled if the gradients were never cleared since the update before it."""
-        before, self._prints = self._prints, self._fingerprints()
-        is_next, self._last_seen = self._last_seen == self.passes - 1, self.passes
-        changed = [p for p, old, new in zip(self.parameters, before, self._prints, strict=False) if old != new]
-        if not is_next:
-            self._updated, self._is_carried = [], False
-            return
-        if changed:
-            self.history.updates.update(["all"] * bool(self._updated) + ["piled"] * self._is_carried)
-            self._updated, self._is_carried = changed, True
-        self._is_carried = self._is_carried and any(p.grad is not None and p.grad.any() for p in self._updated)
-
     @np.errstate(all="ignore")
-    def _look_closely(self, look: Look) -> None:
+    def _look_closely(self, look: Look, loss: float) -> None:
         step, seen = self.passes, Structure(self.model, look.graph)
         if not self.frames:
-            self.history.first_loss, self.history.lines = self.loss, look.lines
+            self.history.first_loss, self.history.lines = loss, look.lines
             ours = [g for x, g in look.gradients.items() if x.op in LOSSES]
             self.history.is_negated = bool(ours) and all(np.all(g < 0) for g in ours)
         if len(self.frames) == MOST_FRAMES:
             self.frames, self.growth = self.frames[::2], 2 * self.growth
-        self.graph = look.graph
-        self.frames.append(Frame(step, self.loss, seen, look.gradients, self.fit))
-        self._compare_with_guess(seen)
+        self.frames.append(Frame(step, loss, seen, look.gradients, self.fit))
+        self.history.reached |= seen.reached()
+        if self.loss is not None and (seen.layers or not (self.seen and self.seen.layers)):  # not a mere penalty
+            self.seen = seen
+            self._compare_with_guess(seen, loss)
         weights = {name: np.array(self.peek(p)) for name, p in self.named.items() if p.requires_grad}
         gradients = {
             name: look.gradients[x] for x, name in seen.weight_names.items() if x in look.gradients and name in weights
@@ -132,22 +111,23 @@ class Recorder(Observer):
         wait = min(8 * step, 512) if self.compiled else min(3 * step, 100)  # a compiled step is far quicker
         self.due = step + max(int(self.growth * step), wait * (self.is_large and step > 1), 1)
 
-    def _compare_with_guess(self, seen: Structure) -> None:
+    def _compare_with_guess(self, seen: Structure, loss: float) -> None:
         """The guess is the best of a few constants, each averaged over the recent close looks."""
         guess = math.nan
-        if seen.model_steps and np.ndim(output := (last := seen.model_steps[-1]).out) and type(output) is np.ndarray:
+        if seen.model_steps and type(output := (last := seen.model_steps[-1]).out) is np.ndarray and output.size > 1:
             self._means.append([output.mean(0), mean_target(seen.graph, last)])
             outputs, targets = np.mean([x for x in self._means if x[0].shape == output.shape[1:]], axis=0)
             as_logits = [np.log(targets + 1e-9)] if 0 <= targets.min() <= targets.max() < 1 else []
             guess = np.fmin.reduce([loss_of_constant(seen.graph, last, x) for x in (outputs, targets, *as_logits)])
-        self.against_guess.append((self.passes, self.loss, guess))
+        self.against_guess.append((self.passes, loss, guess))
 
     def catch_up(self) -> None:
         """Take in what has happened since the last backward pass."""
         if self.is_open:
+            self.parameters = self.list_parameters()
             if self._pending:
                 self._measure_update()
-            starts = zip(self.parameters, self._start, strict=True)
+            starts = ((p, self._start[name]) for name, p in self.named.items() if name in self._start)
             self.history.has_moved |= any(self.peek(p).tobytes() != self.peek(old).tobytes() for p, old in starts)
             self.history.evaluations = [line for (line, _), was_trained_on in self.calls.items() if not was_trained_on]
             self.last = self.frames[-1].at_the_end(self.passes, self.model, self.fit) if self.frames else None

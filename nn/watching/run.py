@@ -42,10 +42,12 @@ class Run(loops.Watched):
         """What the run shows. With `X`, `y` and one of nn's plain losses, that is all that `diagnose` would find."""
         recorder, fit = self._recorder, self._recorder.fit
         recorder.catch_up()
-        if recorder.graph is None:
-            return Diagnosis(loops.never_updated(self))
-        last = recorder.graph.operations[-1]
-        seen = Inspection(recorder.model, recorder.graph, *self._against_a_guess())
+        if not (kept := recorder.seen):
+            found = Diagnosis(loops.never_updated(self))
+            found.verdict = "No backward pass from a loss was seen, so this run has not been checked."
+            return found
+        last = kept.graph.operations[-1]
+        seen = Inspection(recorder.model, kept.graph, *self._against_a_guess(), kept.weight_names)
         if fit and last.op in LOSSES and [last.parents.get(0)] == seen.model_steps[-1:]:
             with contextlib.suppress(ValueError):  # `y` may not be in the form that the loss takes
                 seen = inspect(recorder.model, fit.rows, fit.y, LOSSES[last.op])
@@ -55,7 +57,7 @@ class Run(loops.Watched):
 
     def _against_a_guess(self) -> tuple[float, float]:
         """The loss at the end, and a constant's. One batch is too noisy, so both come from the late close looks."""
-        start = 0.6 * self._recorder.frames[-1].step
+        start = 0.6 * self._recorder.against_guess[-1][0]
         _, loss, guess = np.mean([x for x in self._recorder.against_guess if x[0] >= start], axis=0)
         late = [x for step, x in zip(self.steps, self.loss, strict=True) if step >= start] or [loss]
         progress = np.mean(late[-math.ceil(len(late) / 3) :]) / np.mean(late)

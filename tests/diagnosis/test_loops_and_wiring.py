@@ -152,6 +152,38 @@ def lends_itself_to_another_loss(model, optimizer, x, y, k):
     nn.cross_entropy(model(Tensor(x, requires_grad=True)), y).backward()
 
 
+def has_a_penalty_of_its_own(model, optimizer, x, y, k):
+    no_step(model, optimizer, x, y, k)
+    (1e-4 * np.sum(model.first.weight**2)).backward()
+    optimizer.step()
+
+
+def goes_forward_twice_first(model, optimizer, x, y, k):
+    optimizer.zero_grad()
+    one = nn.cross_entropy(model(x), y)
+    two = nn.cross_entropy(model(x), y)
+    one.backward(), two.backward()
+    optimizer.step()
+
+
+def ends_with_a_saliency_map(model, optimizer, x, y, k):
+    sound(model, optimizer, x, y, k)
+    if k == 159:
+        model(x).backward(np.ones((len(x), 3)))
+
+
+def forgets_the_minus(model, optimizer, x, y, k):
+    optimizer.zero_grad()
+    nn.log_softmax(model(x))[np.arange(len(y)), y].mean().backward()
+    optimizer.step()
+
+
+def accumulates_for_ever(model, optimizer, x, y, k):
+    (nn.cross_entropy(model(x), y) / 40).backward()
+    if k % 40 == 39:
+        optimizer.step()
+
+
 def watched(step, compiled=False):
     model = Net(nn.Sequential(nn.Tanh(), nn.Dropout(0.1, rng=0)))
     optimizer = nn.SGD(model.parameters(), 0.2)
@@ -179,6 +211,8 @@ SLIPS = [
         *SLIPS,
         (zero_grad_each_epoch, "gradients-not-reset", "zero_grad"),
         (evaluates_with_a_graph, "dropout-in-evaluation", "argmax"),
+        (forgets_the_minus, "climbing", "minus the loss"),
+        (accumulates_for_ever, "gradients-not-reset", "zero_grad"),
         (shuffles_only_x, "not-learning", "one permutation"),
     ],
 )
@@ -192,7 +226,19 @@ def test_slips_in_a_compiled_loop(step, code, words):
     assert watched(step, compiled=True)[0][0].code == code
 
 
-@pytest.mark.parametrize("step", [sound, accumulates, evaluates_properly, runs_it_twice, lends_itself_to_another_loss])
+@pytest.mark.parametrize(
+    "step",
+    [
+        sound,
+        accumulates,
+        evaluates_properly,
+        runs_it_twice,
+        lends_itself_to_another_loss,
+        has_a_penalty_of_its_own,
+        goes_forward_twice_first,
+        ends_with_a_saliency_map,
+    ],
+)
 def test_sound_loops(step):
     assert watched(step) == ([], [])
 

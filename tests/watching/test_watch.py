@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import random
 import tracemalloc
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_equal
 import autograd
 import nn
 from autograd import Tensor, jit, no_grad
+from nn.diagnosis import loops
 from nn.watching import recorder
 
 X = np.random.default_rng(0).normal(size=(40, 2))
@@ -144,7 +146,7 @@ def test_an_error_passes_through_and_ends_the_watch():
 
 def test_memory_is_bounded(monkeypatch):
     monkeypatch.setattr(recorder, "MOST_FRAMES", 20)
-    monkeypatch.setattr(recorder, "MOST_LOSSES", 20)
+    monkeypatch.setattr(loops, "MOST_LOSSES", 20)
     model, sizes = nn.Linear(2, 1, rng=0), []
     tracemalloc.start()
     with nn.watch(model) as run:
@@ -215,3 +217,46 @@ def test_bad_input(tmp_path):
             nn.watch(*args)
     with pytest.raises(ValueError, match=r"\.html"):
         nn.watch(model).save(tmp_path / "run.png")
+
+
+def test_a_models_own_noise_and_open_file_are_left_alone(tmp_path):
+    losses = []
+    for data in (), (X, Y):
+        random.seed(0)
+        rng = np.random.default_rng(0)
+        model = nn.Sequential(lambda x: x + random.random(), noisy(rng), nn.Linear(2, 2, rng=0))
+        with open(tmp_path / "log", "w") as model.log, nn.watch(model, *data):
+            losses.append(with_optimizer(model, steps=5))
+    assert_equal(*losses)
+
+
+def noisy(rng):
+    return lambda x: x + rng.random()
+
+
+def test_parameters_that_are_replaced_at_each_step():
+    model = nn.MLP([2, 8, 2], rng=0)
+    with nn.watch(model) as run:
+        for _ in range(300):
+            nn.cross_entropy(model(X), Y).backward()
+            for layer in model[0], model[2]:
+                layer.weight, layer.bias = (nn.Parameter(p.data - p.grad) for p in (layer.weight, layer.bias))
+    assert run.count == 300 and not run.findings and run._recorder.frames[5].updates["0.weight"] > 0
+
+
+def test_a_run_that_saw_nothing_is_not_called_healthy():
+    model = nn.MLP([2, 8, 2], rng=0)
+    with nn.watch(model) as run:
+        model[0].weight.data *= 2
+    assert "not been checked" in str(run.findings)
+    assert nn.diagnose(model, X, Y, loss=nn.cross_entropy, history=run)[0].code == "not-learning"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_fit_that_blows_up_is_shown_once():
+    model = nn.MLP([2, 8, 1], "relu", rng=0)
+    with nn.watch(model) as run:
+        nn.fit(
+            model, X, X[:, :1], loss=nn.mse_loss, optimizer=nn.SGD(model.parameters(), 50), epochs=99, progress=False
+        )
+    assert np.all(np.diff(run.loss[:-1]) > 0) and run.findings[0].code == "learning-rate-too-high"

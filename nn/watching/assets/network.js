@@ -67,7 +67,7 @@ function drawNetwork({ network, maps }, kind, largestWeight) {
   const side = Math.min(0.84 * pitch, width / counts.length / 2);
   const x = scale([0, network.length], 1.8 * rem(), width - 1.8 * rem());
   const y = (column, unit) => (height - 1.4 * rem()) / 2 + pitch * (unit - (counts[column] - 1) / 2);
-  const largest = (kind === "weights" ? largestWeight : largestOf(network, kind)) || 1;
+  const largest = Math.max(kind === "weights" ? largestWeight : 0, largestOf(network, kind)) || 1;
   network.forEach((layer, k) => layer[kind].forEach((row, j) => row.slice(0, counts[k]).forEach((value, i) => {
     const [from, to, share] = [x(k) + side / 2, x(k + 1) - side / 2, Math.abs(value) / largest];
     const d = `M${from},${y(k, i)} C${(from + to) / 2},${y(k, i)} ${(from + to) / 2},${y(k + 1, j)} ${to},${y(k + 1, j)}`;

@@ -2,7 +2,8 @@
 const { frames, curve, findings } = record;
 const names = [...new Set(frames.flatMap((frame) => Object.keys(frame.layers)))];
 const steps = frames.map((frame) => frame.step);
-const largestWeight = Math.max(...frames.map((frame) => largestOf(frame.network, "weights")));
+const weightSizes = frames.map((frame) => largestOf(frame.network, "weights"));
+const largestWeight = Math.min(Math.max(...weightSizes), 30 * weightSizes[0]); // or a blow-up would hide all before it
 const allSizes = frames.flatMap((frame) => Object.values(frame.layers).flatMap((layer) => layer.sizes));
 const allUpdates = [1e-4, 1e-2, ...frames.flatMap((frame) => names.map((name) => frame.updates[name] ?? null))];
 let edges = "weights";
@@ -13,7 +14,7 @@ function drawFindings() {
     box.append(element("b", layer ? `${code} at layer ${layer}` : code), element("p", evidence), element("p", `Cure: ${cure}`));
     return box;
   });
-  byId("findings").append(...(boxes.length ? boxes : [element("div", "No problems found.", { className: "healthy" })]));
+  byId("findings").append(...(boxes.length ? boxes : [element("div", record.verdict, { className: curve.losses.length ? "healthy" : "" })]));
 }
 
 function drawLoss(frame) {
