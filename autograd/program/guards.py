@@ -309,7 +309,7 @@ class Watch:
             step.argval for part in _nested(f.__code__) for step in _instructions(part) if step.opname == "IMPORT_NAME"
         }
         self._queue += [(name, sys.modules.get(name)) for name in imported if not in_ours]
-        if vars(f):
+        if vars(f) and (not in_ours or "__wrapped__" in vars(f)):
             self._objects.append((f.__name__, f))
         if not in_ours:  # a notebook's autoreload swaps the code
             for name in ("__code__", *["__defaults__"] * bool(f.__defaults__)):
@@ -322,7 +322,8 @@ class Watch:
                     forget = functools.partial(namespace.pop, name)
                     self.facts.append(Fact(name, "{1} not in {0}", namespace, name, forget))
         for name in sorted(words & namespace.keys()):
-            if name.isidentifier() and self._is_new((id(namespace), name), namespace):
+            is_fixed = in_ours and name.startswith("__")  # such as __all__
+            if name.isidentifier() and not is_fixed and self._is_new((id(namespace), name), namespace):
                 store = functools.partial(operator.setitem, namespace, name)
                 self._member(name, f"{{0}}[{name!r}]", namespace, namespace[name], store, in_ours)
 
