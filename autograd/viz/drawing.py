@@ -1,4 +1,4 @@
-"""Calling Graphviz: the `dot` on the PATH, or else the one that pygraphviz brings."""
+"""Calling Graphviz: the one that pygraphviz brings, which is recent, or else the `dot` on the PATH."""
 
 import re
 import shutil
@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 
 def render(source: str, format: str) -> bytes:
-    if shutil.which("dot"):
-        import graphviz
-
-        return graphviz.pipe("dot", format, source.encode())
     try:
         import pygraphviz
     except ImportError:
+        if shutil.which("dot"):
+            import graphviz
+
+            return graphviz.pipe("dot", format, source.encode())
         raise ImportError(
             'Drawing needs Graphviz: run pip install ".[viz]" in the clone, or put `dot` on the PATH. '
             "Printing, to_dot() and saving a .dot file work without it."

@@ -114,7 +114,7 @@ def _members(k: int, x: object) -> list[tuple[str, Tensor]]:
 
 
 def _takes_no_arguments(f: Function) -> bool:
-    return inspect.isfunction(f) and not inspect.signature(f).parameters
+    return inspect.isfunction(f) and not inspect.signature(f, follow_wrapped=False).parameters
 
 
 def _in_parts(x: Array) -> Array:
