@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from autograd.graph import Array
 from autograd.jit.native import arithmetic
-from autograd.jit.native.nodes import Node, Ref, Shape, dense_strides, identity, spelled_out, strides_after_reshape
+from autograd.jit.native.building import BOOL, Unsupported
+from autograd.jit.native.nodes import Node, Ref, dense_strides, identity
+from autograd.jit.native.pieces import PieceBuilder
 from autograd.ops.arguments import axes_of
-from autograd.ops.indexing import add_at, is_basic, pieces_of, scatter
+from autograd.ops.indexing import add_at, pieces_of, scatter
 from autograd.ops.joining import places_in_concatenation
 from autograd.ops.reductions import quick_sum
 from autograd.program.program import Instruction, Program, Var, guard
 
-BOOL, INDEX = np.dtype(bool), np.dtype(np.intp)
-SHORT = 6  # terms. A sum of so few is written out, so that it fuses like any other formula
 SMALL_PRODUCT = 2048  # multiplications. Below this, calling BLAS costs more than it saves
 SLAB = 1 << 18  # multiplications. Up to this, BLAS keeps to one thread
-DEEPEST = 40  # ops in one formula, one inside the other
 REDUCTIONS: dict[object, np.ufunc] = {
     np.sum: np.add,
     quick_sum.like: np.add,
@@ -31,19 +29,12 @@ REDUCTIONS: dict[object, np.ufunc] = {
 }
 REDUCTIONS |= {np.max: np.maximum, np.min: np.minimum, np.any: np.logical_or, np.all: np.logical_and}
 
-Box = tuple[range, ...]
-Piece = tuple[Ref, Sequence[Array]]  # values, and the index that they go to
 
-
-class Unsupported(Exception):
-    """The instruction is left to NumPy."""
-
-
-class Lowering:
+class Lowering(PieceBuilder):
     def __init__(self, program: Program, exact: bool) -> None:
         """With `exact`, nothing is added up in another order than NumPy's."""
+        super().__init__()
         self.exact, self.swept = exact, program.swept
-        self.nodes: list[Node] = []
         self.refs: dict[Var, Ref] = {}
         self.outside: dict[Var, Node] = {}  # the variables that Python has
         self.views: dict[Var, Instruction] = {}
@@ -106,69 +97,11 @@ class Lowering:
         node.is_stored, node.strides = True, strides
         return node
 
-    # Making nodes.
-
-    def add(self, node: Node) -> Node:
-        node.is_stored |= node.depth > DEEPEST or (node.kind == "map" and not node.shape)
-        if node.is_stored:
-            node.cost = node.depth = 0
-        self.nodes.append(node)
-        return node
-
-    def number(self, x: Array, dtype: np.dtype) -> Ref:
-        with np.errstate(all="ignore"):
-            return Ref(Node("number", (), dtype, dtype.type(x)), (), ())
-
-    def apply(self, function: Array, *args: Ref, dtype: np.dtype | None = None, template: str | None = None) -> Ref:
-        """An elementwise op on operands of one dtype."""
-        given, shape = args[-1].node.dtype, args[0].shape
-        if function in (np.maximum, np.minimum) and given.kind == "f":
-            template = arithmetic.extreme(function, given, False)
-        if not (template := template or arithmetic.TEMPLATES[given.kind].get(function)):
-            raise Unsupported
-        shape = shape if all(arg.shape == shape for arg in args) else np.broadcast_shapes(*[arg.shape for arg in args])
-        node = self.add(
-            Node("map", shape, dtype or given, (function, template), [arg.broadcast(shape) for arg in args])
-        )
-        node.cost += 8 * (function in (np.divide, np.sqrt) and not node.is_stored)
-        return node.whole()
-
-    def cast(self, ref: Ref, dtype: np.dtype) -> Ref:
-        if ref.node.dtype == dtype:
-            return ref
-        if not (template := arithmetic.conversion(ref.node.dtype, dtype)):
-            raise Unsupported
-        return self.apply(dtype.type, ref, dtype=dtype, template=template)
-
-    def where(self, condition: Ref, x: Ref, y: Ref) -> Ref:
-        return self.apply(np.where, condition, x, y, template=arithmetic.SELECT)
-
-    def stored(self, ref: Ref, strides: Shape | None = None) -> Ref:
-        """The same numbers in memory, with these strides if they matter."""
-        if (
-            ref.node.kind == "number"
-            or (strides is not None and not ref.lies_as(strides))
-            or (not ref.node.is_stored and math.prod(ref.shape) < ref.node.size)
-        ):
-            ref = self.add(Node("map", ref.shape, ref.node.dtype, None, [ref])).whole()
-            ref.node.strides = strides or ref.node.strides
-        ref.node.is_stored = True
-        return ref
-
-    def reduce(self, function: np.ufunc, ref: Ref, axes: Sequence[int]) -> Ref:
-        kept = [axis for axis in range(len(ref.shape)) if axis not in axes]
-        ref, shape = ref.transposed([*kept, *axes]), tuple(ref.shape[axis] for axis in kept)
-        if math.prod(ref.shape[len(kept) :]) > SHORT:
-            return self.add(Node("reduce", shape, ref.node.dtype, function, [ref])).whole()
-        terms = [ref.sliced([..., *place]) for place in np.ndindex(ref.shape[len(kept) :])]
-        start = [self.number(0, ref.node.dtype)] * (function is np.add)  # so that -0 alone sums to 0, as in NumPy
-        return functools.reduce(functools.partial(self.apply, function), start + terms)
-
     # Instructions.
 
     def lower(self, step: Instruction) -> Ref:
-        first, made = len(self.nodes), self._lower(step)
-        ref, (order, _) = made, step.out.axis_order
+        first, (order, _) = len(self.nodes), step.out.axis_order
+        ref = self._lower(step)
         for node in self.nodes[first:] if order != tuple(range(len(order))) else ():
             if node.kind in ("map", "reduce") and node.shape == ref.shape and not node.is_stored:
                 node.strides = dense_strides(node.shape, node.dtype.itemsize, order)  # as eager code has it
@@ -300,16 +233,6 @@ class Lowering:
             return x
         return self.stored(x, dense_strides(x.shape, x.node.dtype.itemsize, range(len(x.shape))[::-1]))
 
-    def raised(self, x: Ref, n: int) -> Ref:
-        if n == 1:
-            return x
-        half = self.raised(x, n // 2)
-        return (
-            self.apply(np.multiply, self.apply(np.multiply, half, half), x)
-            if n % 2
-            else self.apply(np.multiply, half, half)
-        )
-
     def _is_diagonal(self, x: Array, out: Var) -> bool:
         """Whether `x`, which goes into `out`, is a Jacobian's seed or a multiple. Its zeros then ask for nothing."""
         if out not in self.swept:
@@ -371,87 +294,11 @@ class Lowering:
         args = [x.broadcast((*batch, *x.shape[-2:])) for x in (a, b)]
         return self.add(Node("loop", (*batch, a.shape[-2], b.shape[-1]), a.node.dtype, np.matmul, args)).whole()
 
-    def joined(self, x: Ref, shape: Shape) -> Ref:
-        """A reshape that joins axes. That is free only in memory that is laid out for it."""
-        strides = strides_after_reshape(x.shape, x.strides(), shape) if x.node.kind != "number" else None
-        x = self.stored(x, None if strides else dense_strides(x.shape, x.node.dtype.itemsize))
-        alias = Node("memory", shape, x.node.dtype)
-        alias.strides = strides_after_reshape(x.shape, x.strides(), shape) or alias.strides
-        alias.owner, alias.offset = x.node.owner, x.node.address(x.index, len(x.shape))[0]
-        return alias.whole()
-
     def _for_blas(self, x: Ref) -> Ref:
         """BLAS needs each matrix's rows, or else its columns, to be unbroken."""
         (rows, columns), (down, across), itemsize = x.shape[-2:], x.strides()[-2:], x.node.dtype.itemsize
         is_fit = (across == itemsize and down >= columns * itemsize) or (down == itemsize and across >= rows * itemsize)
         return self.stored(x, None if is_fit else dense_strides(x.shape, itemsize))
-
-    # Arrays that are put together from pieces.
-
-    def blank(self, like: Var) -> Ref:
-        node = self.add(Node("memory", like.shape, like.dtype))
-        node.strides = dense_strides(like.shape, like.dtype.itemsize, like.axis_order[0])
-        return node.whole()
-
-    def write(self, target: Ref, values: Ref) -> None:
-        if 0 not in target.shape:
-            extra = max(len(values.shape) - len(target.shape), 0)  # NumPy lets them have leading axes of size 1
-            self.add(
-                Node(
-                    "write",
-                    target.shape,
-                    target.node.dtype,
-                    target,
-                    [values.sliced([0] * extra).broadcast(target.shape)],
-                )
-            )
-
-    def filled(self, out: Var, pieces: Iterator[Piece] | Sequence[Piece]) -> Ref:
-        total = self.blank(out)
-        for values, index in pieces:
-            self.write(total.sliced(index), values)
-        return total
-
-    def overlaid(self, out: Var, base: Ref, pieces: Sequence[Piece], adding: bool) -> Ref:
-        """`base`, with each piece added to it or put in its place."""
-        if not all(is_basic(index) for _, index in pieces):
-            raise Unsupported
-        boxes = [_box(index, out.shape) for _, index in pieces]
-        inside = functools.reduce(_overlap, boxes) if all(boxes) and len(boxes) <= 16 else ()
-        if (
-            not inside
-            or math.prod(map(len, inside)) * 2 < out.value.size
-            or any(len(x.shape) > len(out.shape) for x, _ in pieces)
-        ):
-            if base.node.is_stored:  # these may read the base, whose memory the result may take over
-                pieces = [(self.add(Node("map", x.shape, out.dtype, None, [x])).whole(), index) for x, index in pieces]
-                for x, _ in pieces:
-                    x.node.is_stored = True
-            total = self.blank(out)
-            self.write(total, base)
-            for values, index in pieces:
-                target = total.sliced(index)
-                values = values.sliced([0] * max(len(values.shape) - len(target.shape), 0))
-                self.write(target, self.apply(np.add, target, values) if adding and 0 not in target.shape else values)
-            return total
-
-        # Most elements get a term from every piece, as in a stencil. Each gathers its terms, and is written once.
-        def part(values: Ref, box: Box, of: Box) -> Ref:
-            offsets = [slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, of, strict=True)]
-            return values.broadcast(tuple(map(len, of))).sliced(offsets)
-
-        total, everything = self.blank(out), tuple(map(range, out.shape))
-        for border in _around(inside, everything):
-            self.write(part(total, border, everything), part(base, border, everything))
-            for (values, _), box in zip(pieces, boxes, strict=True):
-                if adding and all(shared := _overlap(border, box)):
-                    target = part(total, shared, everything)
-                    self.write(target, self.apply(np.add, target, part(values, shared, box)))
-        terms = [part(base, inside, everything)] * adding + [
-            part(x, inside, box) for (x, _), box in zip(pieces, boxes, strict=True)
-        ]
-        self.write(part(total, inside, everything), functools.reduce(functools.partial(self.apply, np.add), terms))
-        return total
 
 
 def is_native(var: Var) -> bool:
@@ -466,21 +313,3 @@ def _slab(length: int, each: int) -> int:
 
 def _fits(x: int, dtype: np.dtype) -> bool:
     return abs(x) < 2**63 if dtype.kind in "fb" else np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
-
-
-def _box(index: Sequence[Array], shape: Shape) -> Box:
-    """The elements that an index picks, if it is plain slices."""
-    parts = spelled_out(index, len(shape))
-    if not all(type(part) is slice and part.step in (None, 1) for part in parts):
-        return ()
-    return tuple(range(n)[part] for n, part in zip(shape, parts, strict=True))
-
-
-def _overlap(a: Box, b: Box) -> Box:
-    return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
-
-
-def _around(inside: Box, everything: Box) -> Iterator[Box]:
-    for axis, (ours, whole) in enumerate(zip(inside, everything, strict=True)):
-        for side in filter(None, (range(ours.start), range(ours.stop, whole.stop))):
-            yield *inside[:axis], side, *everything[axis + 1 :]
