@@ -109,9 +109,11 @@ class Observer(Nested):
             self._waiting = {key: x for key, x in self._waiting.items() if not self.calls[key] and x[1] > self.passes}
         loss = root.out.item() if root.op.rules and root.out.size == 1 else None
         found = self.outer.gradients(seeds, noting_step if graph else step, wanted, masked)
-        if graph or not self._reaches(found):
-            self.parameters = self.list_parameters()
-            self.before_step()
+        if not graph and self._reaches(found):  # the usual step
+            self.count(loss)
+            return found
+        self.parameters = self.list_parameters()
+        self.before_step()
         if self._reaches(found):
             look = None
             if graph:

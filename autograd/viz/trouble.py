@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd.graph import Array
 from autograd.viz.colours import FIRST, MUTED
+from autograd.viz.faults import is_bad
 from autograd.viz.values import Step, Value
 
 
@@ -24,15 +24,11 @@ class Trouble(NamedTuple):
         return step is self.step if self.step else step.source is self.value
 
 
-def _is_bad(array: Array) -> bool:
-    return array is not None and not np.isfinite(array).all()
-
-
 def _trail(starts: list[Value]) -> set[Value]:
     """The values that are not finite, and lead to one of these by way of others that are not."""
     found, waiting = set(), [*starts]
     while waiting:
-        if (value := waiting.pop()) not in found and _is_bad(value.data):
+        if (value := waiting.pop()) not in found and is_bad(value.data):
             found.add(value)
             waiting += value.inputs.values()
     return found
@@ -40,13 +36,13 @@ def _trail(starts: list[Value]) -> set[Value]:
 
 def first_trouble(values: list[Value], steps: list[Step]) -> Trouble | None:
     """One that reaches the loss or a gradient comes before one that does no harm, such as a mask of -inf."""
-    is_spoiled = {value: _is_bad(value.gradient) for value in values}
-    step = next((step for step in steps if is_spoiled[step.target] and _is_bad(step.outgoing)), None)
+    is_spoiled = {value: is_bad(value.gradient) for value in values}
+    step = next((step for step in steps if is_spoiled[step.target] and is_bad(step.outgoing)), None)
     trail = _trail(values[:1]) or (step and _trail([step.source, *step.source.inputs.values()]))
     if step and not trail:
         word, where = _first_element(step.outgoing)
         return Trouble(step.target, step, word, f"The first {word} arises at step {step.number}{where}: {step.rule}")
-    suspects = trail or [value for value in values if _is_bad(value.data)]
+    suspects = trail or [value for value in values if is_bad(value.data)]
     if not suspects:
         return None
     value = min(suspects, key=lambda value: value.number)

@@ -40,6 +40,11 @@ class Layer:
     def weights(self) -> np.ndarray:
         return self.step.args[self.position]
 
+    @property
+    def inputs(self) -> np.ndarray:
+        """What a product multiplies the weights by."""
+        return self.step.args[1 - self.position]
+
     def bias(self) -> Array:
         """The bias, if the same op adds it, and otherwise 0."""
         return self.step.args[2] if self.step.op in (dense_op, conv_op) else 0
@@ -119,7 +124,7 @@ class Structure:
         groups: dict[tuple, tuple[Operation, list[np.ndarray]]] = {}
         for step, value in values:
             feeding = self.feeding[step]
-            if value.ndim == 1 and any(layer.step.args[layer.position].ndim == 2 for layer in feeding):
+            if value.ndim == 1 and any(layer.weights.ndim == 2 for layer in feeding):
                 value = value[None]  # one sample's units, not one unit's samples
             axes = [layer.axes()[2] for layer in feeding if layer.step.out.shape == value.shape]
             table = by_unit(value, min(axes, default=1 if value.ndim == 4 else -1))

@@ -53,7 +53,7 @@ def symmetric_weights(seen: Inspection) -> Iterator[Finding]:
         if layer not in seen.hidden or not is_product(step):
             continue
         _, weight_axis, axis = layer.axes()
-        weights = by_unit(step.args[layer.position], weight_axis)
+        weights = by_unit(layer.weights, weight_axis)
         # Equal units that get different gradients part at the next step, as those of a zeroed residual branch do.
         gradient = by_unit(layer.gradient, axis)
         is_dead = step.out.any() and step.out.max() <= 0
@@ -86,7 +86,7 @@ def unscaled_inputs(seen: Inspection) -> Iterator[Finding]:
     for layer in seen.layers:
         if layer.sources or not is_product(layer.step):
             continue
-        features = by_unit(layer.step.args[1 - layer.position], layer.axes()[0]).astype(float)
+        features = by_unit(layer.inputs, layer.axes()[0]).astype(float)
         sizes, spreads = np.sqrt(np.mean(features**2, axis=1)), features.std(axis=1)
         # One-hot columns and border pixels hardly vary, and do no harm.
         dense = np.flatnonzero(np.subtract(*np.percentile(features, [75, 25], axis=1)))

@@ -18,9 +18,9 @@ from nn.training.losses import bce_op, bce_with_logits_op
 OVERCONFIDENT = 4  # times the loss of even odds, for inputs of size 1
 
 UNMIX = "Axis 0 counts the samples, so take a softmax, a mean or a sum over axis=-1. To swap axes, use transpose."
-UNLISTED = (
-    "So it would never be trained or saved. Create each layer in __init__ and assign it to an attribute, "
-    "not only to a variable in a lambda. Or freeze it with requires_grad = False."
+REGISTER = (
+    "Create each layer in __init__ and assign it to an attribute, not only to a variable in a lambda. "
+    "Or freeze it with requires_grad = False."
 )
 
 
@@ -61,7 +61,7 @@ def unregistered_parameter(seen: Inspection) -> Iterator[Finding]:
         line = _line_with(seen.model, r"\b(Linear|Conv2d|Embedding|\w+Norm|MLP|Parameter)\(|requires_grad")
         others = f", and on {len(strays) - 1} more" * (len(strays) > 1)
         evidence = f"The output depends on {strays[0]}{others} that the model does not list.{line}"
-        yield Finding("unregistered-parameter", None, evidence, UNLISTED.partition(". ")[2])
+        yield Finding("unregistered-parameter", None, evidence, REGISTER)
 
 
 def tensors_in(output: Array) -> list[Tensor]:
@@ -155,7 +155,7 @@ def double_softmax(seen: Inspection) -> Iterator[Finding]:
 
 
 def overconfident_start(seen: Inspection, first_loss: float) -> Iterator[Finding]:
-    inputs = [x.step.args[1 - x.position] for x in seen.layers if is_product(x.step) and not x.sources]
+    inputs = [x.inputs for x in seen.layers if is_product(x.step) and not x.sources]
     size, even = max([1, *(np.sqrt(np.mean(abs(x) ** 2.0)) for x in inputs)]), _loss_of_even_odds(seen)
     if any(map(_classifies, seen.graph.operations)) and first_loss > OVERCONFIDENT * size * even:
         yield Finding(

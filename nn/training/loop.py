@@ -16,7 +16,7 @@ import numpy as np
 
 from autograd import Graph, Tensor, jit
 from nn.diagnosis.symptoms import broadcast_target
-from nn.diagnosis.wiring import UNLISTED, tensors_in, unlisted_parameters
+from nn.diagnosis.wiring import REGISTER, tensors_in, unlisted_parameters
 from nn.layers.activations import Array, sigmoid_op, softmax_op
 from nn.layers.basic import Seed, check_sizes, generator
 from nn.layers.module import Module, places
@@ -192,7 +192,8 @@ def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> 
         )
     if strays := [stray for x in tensors_in(output) for stray in unlisted_parameters(Graph(x), listed)]:
         raise ValueError(
-            f"The model's output depends on {strays[0]} that neither it nor the optimizer lists. {UNLISTED}"
+            f"The model's output depends on {strays[0]} that neither it nor the optimizer lists. "
+            f"So it would never be trained or saved. {REGISTER}"
         )
     graph = Graph(value)
     slips = [f"{found.evidence} {found.cure}" for found in broadcast_target(graph, output, y)]

@@ -26,13 +26,13 @@ class Fit:
         with scratch_attributes(model):
             X, y = as_rows(model, X, y)
             rows = sample(X)
-            record_output(model.eval(), X[rows])  # if the model refuses them, better now than after training
-        self.model, self.rows, self.targets = model, X[rows], y[rows].reshape(len(rows), -1).real
-        self.y = y[rows]
+            self.model, self.rows, self.y = model, X[rows], y[rows]
+            record_output(model.eval(), self.rows)  # if the model refuses them, better now than after training
+        self.targets = self.y.reshape(len(rows), -1).real
         self.inputs = self.rows[0].size if self.rows.dtype.kind == "f" else 0
         self.problem = "" if self.inputs in (1, 2) else "The fit is drawn only for one or two inputs that are numbers."
         self.is_squared_error = False
-        self.kind, self.outputs = "regression", 1
+        self.has_labels, self.outputs = False, 1
         if self.problem:
             return
         points = self.rows.reshape(len(rows), -1)
@@ -72,7 +72,7 @@ class Fit:
         )
         if are_labels and is_logit and not self.is_squared_error:
             table = (softmax if table.shape[1] > 1 else sigmoid)(Tensor(table)).numpy()
-        self.kind, self.outputs = "classes" if are_labels else "regression", table.shape[1]
+        self.has_labels, self.outputs = bool(are_labels), table.shape[1]
         if self.inputs == 1:
             return {"curves": table.T[:MOST_CURVES]}
         if are_labels and table.shape[1] > 1:
@@ -83,7 +83,7 @@ class Fit:
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         """From 0 for the least target to 1 for the greatest."""
         y = self.targets[:, 0]
-        return x if self.kind == "classes" else (x - y.min()) / (np.ptp(y) or 1)
+        return x if self.has_labels else (x - y.min()) / (np.ptp(y) or 1)
 
     def _units(self, table: np.ndarray) -> list[str]:
         """Each on a scale of its own, with 0 in the middle."""
@@ -96,7 +96,7 @@ class Fit:
             return {"problem": self.problem}
         chosen = np.linspace(0, len(self.rows) - 1, min(len(self.rows), MOST_POINTS), dtype=int)
         y = self.targets[chosen]
-        labels = (y.argmax(1) if y.shape[1] > 1 else y[:, 0]) if self.kind == "classes" else None
+        labels = (y.argmax(1) if y.shape[1] > 1 else y[:, 0]) if self.has_labels else None
         if self.inputs == 1:
             heights = y if labels is None or self.outputs == 1 else labels[:, None] == np.arange(self.outputs)
             targets = {"heights": heights.T[:MOST_CURVES].astype(float)}

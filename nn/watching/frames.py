@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 BINS, MOST_BINNED = 21, 2048
 MOST_USES = 100  # of one layer, on the chart
-MOST_UNITS, MOST_DRAWN_LAYERS = 12, 8
+MOST_UNITS, MOST_INPUTS, MOST_DRAWN_LAYERS = 12, 16, 8
 
 
 def size(x: np.ndarray) -> float:
@@ -62,13 +62,11 @@ def chain(seen: Structure) -> list[Layer]:
     """The layers, if they are few and each is a matrix that takes the units of the one before."""
     layers, before = seen.layers, None
     for layer in layers:
-        weights = layer.step.args[layer.position]
-        if not (is_product(layer.step) and weights.ndim in (1, 2) and layer.step.out.ndim <= 2):
+        if not (is_product(layer.step) and layer.weights.ndim in (1, 2) and layer.step.out.ndim <= 2):
             return []
-        inputs = _matrix(layer, weights).shape[1]
-        if layer.sources != {before} - {None} or inputs != (
-            len(_matrix(before, before.weights)) if before else min(inputs, 16)
-        ):
+        inputs = _matrix(layer, layer.weights).shape[1]
+        fits = inputs == len(_matrix(before, before.weights)) if before else inputs <= MOST_INPUTS
+        if not fits or layer.sources != {before} - {None}:
             return []
         before = layer
     return layers if len({layer.name for layer in layers}) == len(layers) <= MOST_DRAWN_LAYERS else []
@@ -77,6 +75,11 @@ def chain(seen: Structure) -> list[Layer]:
 def _matrix(layer: Layer, weights: np.ndarray) -> np.ndarray:
     """With a row for each unit."""
     return by_unit(weights, layer.axes()[1]).real
+
+
+def _corner(matrix: np.ndarray) -> np.ndarray:
+    """The part that is drawn, as a copy, so that the rest can be freed."""
+    return matrix.real[:MOST_UNITS, :MOST_INPUTS].copy()
 
 
 class Frame:
@@ -101,7 +104,7 @@ class Frame:
         frame.step, frame.loss, frame.maps, frame.network = steps, math.nan, fit and fit.maps(), []
         for drawn in self.network:
             weights = named[drawn["name"]].numpy() if drawn["is_plain"] and drawn["name"] in named else None
-            now = {} if weights is None else {"weights": by_unit(weights, drawn["axis"]).real[:MOST_UNITS, :16].copy()}
+            now = {} if weights is None else {"weights": _corner(by_unit(weights, drawn["axis"]))}
             frame.network.append(drawn | now)
         return frame
 
@@ -123,8 +126,8 @@ def _drawn(layer: Layer, gradients: dict[Operation, Array]) -> dict:
     return {
         "name": layer.name,
         "units": len(weights),
-        "weights": weights[:MOST_UNITS, :16].copy(),
-        "gradient": gradient[:MOST_UNITS, :16].copy(),
+        "weights": _corner(weights),
+        "gradient": _corner(gradient),
         "axis": layer.axes()[1],
         "is_plain": not made_by.parents,  # it is the parameter itself, and not its transpose
     }

@@ -61,10 +61,9 @@ class Recorder(Observer):
         weights, gradients = self._pending
         now = {name: self.peek(p) for name, p in self.named.items() if name in weights}
         changes = {name: x - weights[name] for name, x in now.items() if x.shape == weights[name].shape}
-        if any(sizes := {name: size(change) for name, change in changes.items()}.values()):
-            self.frames[-1].updates = {
-                name: x / (size(weights[name]) or math.inf) for name, x in zip(changes, sizes, strict=True)
-            }
+        sizes = {name: size(change) for name, change in changes.items()}
+        if any(sizes.values()):
+            self.frames[-1].updates = {name: x / (size(weights[name]) or math.inf) for name, x in sizes.items()}
             if slope := np.nan_to_num(
                 sum(np.vdot(g, changes[name]).real for name, g in gradients.items() if name in changes)
             ):

@@ -46,11 +46,11 @@ class Run(loops.Watched):
             found = Diagnosis(loops.never_updated(self))
             found.verdict = "No backward pass from a loss was seen, so this run has not been checked."
             return found
-        last = kept.graph.operations[-1]
-        seen = Inspection(recorder.model, kept.graph, *self._against_a_guess(), kept.weight_names)
-        if fit and last.op in LOSSES and [last.parents.get(0)] == seen.model_steps[-1:]:
+        last, seen = kept.graph.operations[-1], None
+        if fit and last.op in LOSSES and [last.parents.get(0)] == kept.model_steps[-1:]:
             with contextlib.suppress(ValueError):  # `y` may not be in the form that the loss takes
                 seen = inspect(recorder.model, fit.rows, fit.y, LOSSES[last.op])
+        seen = seen or Inspection(recorder.model, kept.graph, *self._against_a_guess(), kept.weight_names)
         if fit:
             seen.X, seen.y = fit.rows, fit.y
         return judge(seen, self)

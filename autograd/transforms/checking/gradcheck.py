@@ -45,9 +45,10 @@ def gradcheck(f: Function, *arrays: Array, rtol: float = 1e-5, atol: float = 0.0
     >>> gradcheck(lambda x, w: np.tanh(x @ w), [[1, 2]], [[0.1], [0.2]])
     True
     """
-    members = {id(x): (name, x) for k, array in enumerate(arrays) for name, x in _members(k, array)}
+    inside = [_members(k, array) for k, array in enumerate(arrays)]
+    members = {id(x): (name, x) for each in inside for name, x in each}
     buffers = [x for _, x in members.values() if not x.requires_grad]
-    checked = [(f"argument {k}", x) for k, x in enumerate(arrays) if not _members(k, x)]
+    checked = [(f"argument {k}", x) for k, x in enumerate(arrays) if not inside[k]]
     count = len(checked)
     checked += [(name, x) for name, x in members.values() if x.requires_grad]
     points = [x.numpy() if isinstance(x, Tensor) else Tensor(x).numpy() for _, x in checked]
@@ -63,7 +64,7 @@ def gradcheck(f: Function, *arrays: Array, rtol: float = 1e-5, atol: float = 0.0
         instead = {id(x): chosen[k] for k, (_, x) in enumerate(checked) if isinstance(x, Tensor) and k in chosen}
         instead |= {id(x): Tensor(x.numpy()) for x in buffers}  # such as BatchNorm's running mean
         plain = (chosen.get(k, points[k]) for k in range(count))
-        given = [] if takes_none else [x if _members(k, x) else next(plain) for k, x in enumerate(arrays)]
+        given = [] if takes_none else [x if inside[k] else next(plain) for k, x in enumerate(arrays)]
         results = leaves(_Substituting(instead).run(f, *given))
         return [_in_parts(instead.get(id(y), y) if isinstance(y, Tensor) else Tensor(y)) for y in results]
 
