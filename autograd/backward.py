@@ -32,21 +32,21 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
     Whatever used a node is newer than it. So by the time a node is the newest one waiting,
     all that used it have had their turn, and its gradient is complete.
     """
-    totals = dict(seeds)  # what each waiting node has been sent so far
+    totals = dict(seeds)  # what each node has been sent so far
     waiting = sorted(map(newest_first, seeds))  # a heap: heappop takes out its smallest entry
     while waiting:
         _, node = heappop(waiting)
         g = totals.pop(node)
         yield node, g
-        if not node.op.rules:  # a leaf: there is nothing behind it
-            continue
         for i, part in step(node, whole(g), node.parents):  # x[i] sends back just that row; whole() adds the zeros
             parent, part = node.parents[i], unbroadcast(part, node.args[i], node)  # sum over what NumPy stretched
             if parent in totals:
                 add_into(totals, parent, part)  # totals[parent] += part, since it was used twice
-            else:
-                totals[parent] = part
+                continue
+            totals[parent] = part
+            if parent.op.rules:  # a leaf has no rules to run, so it needs no turn
                 heappush(waiting, newest_first(parent))
+    yield from totals.items()  # only the leaves are left
 
 
 def newest_first(node: Node) -> tuple[int, Node]:
@@ -56,13 +56,14 @@ def newest_first(node: Node) -> tuple[int, Node]:
 @np.errstate(all="ignore")  # NumPy need not warn of a NaN that the second sweep removes
 def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
     """Run a sweep to its end, and collect the gradients of the `wanted` nodes."""
-    found, swept = {}, []
+    found, choosy = {}, []
     for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):
-        swept.append(node)
         if wanted(node):
             found[node] = whole(g)
+        if node.op.may_leave_out:
+            choosy.append(node)
     # An element that np.where left out should send back 0, but 0 * inf is NaN. If that may have
     # happened, sweep again, more slowly, keeping track of which elements were used.
-    if not masked and masks.would_help(seeds, swept, found):
+    if not masked and masks.would_help(seeds, choosy, found):
         return gradients(seeds, step, wanted, masked=True)
     return found

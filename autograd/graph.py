@@ -55,12 +55,11 @@ def nobody() -> None:
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
     """The roots and all that they were made from, back to the time `since`. `grad` and `explain` use this."""
     found = set(roots)
-    stack = list(found)
-    while stack:
-        node = stack.pop()
+    queue = list(found)
+    for node in queue:  # which grows on the way
         if node.time >= since:
             for parent in node.parents.values():
                 if parent not in found:
                     found.add(parent)
-                    stack.append(parent)
+                    queue.append(parent)
     return found

@@ -50,9 +50,7 @@ class Tensor(Members):
         root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
         step = on_retained_arrays if retain_graph else on_arrays
         found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
-        accumulate(
-            found, interpreter.get().storage_of
-        )  # .grad += g, and only now, so that a pass that fails changes nothing
+        accumulate(found, interpreter.get().storage_of)  # .grad += g. Only now, so a pass that fails changes nothing
         lifetimes.finish_pass(root, found, retain_graph)  # free the graph of the pass before this one
 
     @property
@@ -151,24 +149,26 @@ class Interpreter:
     in charge for a while, which does something extra and hands the work on to this one.
     """
 
-    def apply(self, op: Primitive, args: Sequence[object], kwargs: Options) -> Array:
+    def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
         records = op.rules and recording.get()
         will_hold = records or op.moves  # a node holds on to the numbers, and so may an op such as reshape
-        values: list[Array] = [*args]
+        values: list[Array] = []
         parents, others, size = {}, [], 0
-        for i, arg in enumerate(args):
+        for arg in args:
             if isinstance(arg, Tensor):
-                values[i] = arg._storage.read(will_hold)
-                size += values[i].size
+                value = arg._storage.read(will_hold)
+                size += value.size
                 if records and arg.node:
-                    parents[i] = arg.node
+                    parents[len(values)] = arg.node
+                values.append(value)
             else:
-                others.append(i)
+                others.append(len(values))
+                values.append(arg)
         if len(others) == len(args):  # no Tensors, so this is plain NumPy
             return op.forward(*args, **kwargs)
         for i in others:  # a node gets its own copy of an ndarray, since you may write to yours later
-            values[i] = inputs.operand(args[i], op, keep=bool(parents))
+            values[i] = inputs.operand(args[i], op, keep=parents)
 
         try:
             out = op.forward(*values, **kwargs)

@@ -1,14 +1,43 @@
-"""NumPy copies strided operands into a buffer to lengthen its inner loop. That halves its speed on long rows."""
+"""Keeping NumPy's inner loop long. It pays for each row that it starts, and for each operand that it buffers."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
+from autograd.engine.traits import SMALL
+from autograd.graph import Array
+
 T = TypeVar("T")
 
 
 @np.errstate()  # it also puts the buffer's size back
 def with_short_buffers(function: Callable[..., T], *args: object, **kwargs: object) -> T:
+    """NumPy copies strided operands into a buffer to lengthen its inner loop. That halves its speed on long rows."""
     np.setbufsize(512)
     return function(*args, **kwargs)
+
+
+def pairwise(ufunc: np.ufunc, x: Array, y: Array) -> Array:
+    """`ufunc(x, y)`. It is several times quicker if each is broadcast against the other in short rows, as points are."""
+    if not (type(x) is type(y) is np.ndarray and x.size * y.size > SMALL and x.dtype is y.dtype):
+        return ufunc(x, y)
+    shape, size = (both := np.broadcast(x, y)).shape, both.size
+    is_slow = size > max(SMALL, x.size, y.size) and len(shape) > 2 and 1 < shape[-1] <= 32
+    if not (is_slow and x.flags.c_contiguous and y.flags.c_contiguous and x.ndim and y.ndim):
+        return ufunc(x, y)
+    if shape[-1] <= 3 and shape[-2] >= 32:  # one coordinate at a time
+        result = np.empty(shape, x.dtype)
+        for k in range(shape[-1]):
+            with_short_buffers(ufunc, x[..., k % x.shape[-1]], y[..., k % y.shape[-1]], out=result[..., k])
+        return result
+    x, y = (_repeated(z, shape) for z in (x, y))
+    return ufunc(x, y, out=next((z for z in (x, y) if z.shape == shape), None))
+
+
+def _repeated(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`x`, written out along the last two axes, so that they make one long row."""
+    x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape)
+    for axis in (-1, -2):
+        x = x if x.shape[axis] == shape[axis] else x.repeat(shape[axis], axis)
+    return x

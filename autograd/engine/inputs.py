@@ -51,7 +51,7 @@ def first_value(data: object, requires_grad: bool, dtype: DTypeLike | None) -> n
     return (data if data.shape else data[...]).storage.read()  # a 0-d array, and not a scalar
 
 
-def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
+def operand(value: Array, op: core.Primitive, keep: object) -> Array:
     """An op's argument that is not a Tensor. With `keep`, it is safe from the user's later writes."""
     if type(value) in IMMUTABLE:
         return value
@@ -72,6 +72,8 @@ def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
 
 def as_tensor(value: Array, node: Node | None = None, wrap: Callable[..., Array] | None = None) -> Array:
     """A value from the graph as a Tensor made by `node`. An option, such as a slice, stays as it is."""
+    if type(value) is np.ndarray:
+        return (wrap or core.wrap)(value, node)
     if isinstance(value, core.Tensor):
         return core.wrap(value.storage.read(), node) if node else value
     if isinstance(value, tuple) and hasattr(value, "shape") and node is None:  # an op's several outputs

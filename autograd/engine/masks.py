@@ -20,19 +20,24 @@ if TYPE_CHECKING:
     from autograd.backward import Gradients, Parts, Step
 
 
-def would_help(seeds: Gradients, swept: list[Node], found: Gradients) -> bool:
-    """Whether a sweep found a NaN that may have come from an unused element."""
-    has_one_seed = len(seeds) == 1 and not seeds[swept[0]].ndim  # a larger one may be zero in places
-    if has_one_seed and all(map(_indexes_a_leaf, filter(_may_leave_out, swept))):
+def would_help(seeds: Gradients, choosy: list[Node], found: Gradients) -> bool:
+    """Whether a sweep found a NaN that may have come from an element that a `choosy` node or a seed left out."""
+    seed, *others = seeds.values() or [None]
+    is_one_number = not (others or getattr(seed, "ndim", 0))  # a larger seed may be zero in places
+    if is_one_number and (not choosy or all(map(_indexes_a_leaf, choosy))):
         return False
-    return any(np.count_nonzero(np.isnan(g)) for g in found.values())
+    return any(map(has_nan, found.values()))
+
+
+def has_nan(x: Array) -> bool:
+    return bool(np.count_nonzero(np.isnan(x)))
 
 
 def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:
     """Whether any element can go unused in a sweep through these nodes."""
     if any(not getattr(g, "requires_grad", False) and np.count_nonzero(g) < g.size for g in seeds.values()):
         return True
-    for node in filter(_may_leave_out, nodes):
+    for node in (node for node in nodes if node.op.may_leave_out):
         if not node.op.selects:
             out = values_of(node)[0]
             if np.count_nonzero(out) < out.size or np.count_nonzero(np.isinf(out)):
@@ -40,9 +45,6 @@ def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:
         elif not (node.op.like is operator.getitem and node.parents[0].notes.get("is input")):
             return True
     return False
-
-
-_may_leave_out = operator.attrgetter("op.may_leave_out")
 
 
 def _indexes_a_leaf(node: Node) -> bool:
@@ -69,6 +71,8 @@ class Masked:
         return not any(np.count_nonzero(np.isinf(result)) for result in results)
 
     def __call__(self, node: Node, g: Array, positions: Iterable[int]) -> Parts:
+        if not node.op.rules:
+            return
         op, (out, args) = node.op, values_of(node)
         if op.vanishes and self.result_is_finite:  # exp(-inf) stays 0 whatever moves, even if its log is taken next
             g = np.where((out == 0) & ~np.isfinite(g), 0, g)

@@ -6,6 +6,7 @@ import functools
 import math
 
 import numpy as np
+from numpy import ndarray  # looking it up in `np` on each edge would show
 
 from autograd.engine import errors
 from autograd.engine.dispatch import FUNCTIONS
@@ -49,7 +50,7 @@ class Pile(Patch):
 
 def whole(g: Array) -> Array:
     """A gradient as one array, even if it came in patches."""
-    if type(g) is np.ndarray or not issubclass(type(g), Patch):
+    if type(g) is ndarray or not issubclass(type(g), Patch):
         return g
     if g.merged is None:
         pile = g
@@ -62,8 +63,10 @@ def whole(g: Array) -> Array:
 
 def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
     """`totals[node] += part`, in place only if nothing else holds that array."""
-    if type(part) is np.ndarray and is_sole_owner(totals, node):
+    if type(part) is ndarray and part.size > 512 and is_sole_owner(totals, node):
         totals[node] += part
+    elif type(totals[node]) is type(part) is ndarray:
+        totals[node] = totals[node] + part
     elif type(totals[node]) is Pile:
         totals[node].add(part)
     elif issubclass(type(part), Patch) or issubclass(type(totals[node]), Patch):
@@ -77,7 +80,7 @@ def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
 
 def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
     """Give a rule's result its argument's shape and dtype: what was broadcast is summed."""
-    if type(gradient) is not np.ndarray and issubclass(type(gradient), Patch):
+    if type(gradient) is not ndarray and issubclass(type(gradient), Patch):
         return gradient
     if gradient.shape != arg.shape:
         gradient = _summed_to(gradient, arg.shape, node)

@@ -3,14 +3,18 @@
 Only forward ops are batched. The result is an ordinary call, so its rules come along.
 """
 
+import copy
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from autograd.engine.buffering import pairwise
 from autograd.graph import Array, Options
 from autograd.ops.einsum import contract
+from autograd.ops.elementwise import multiply
 from autograd.ops.indexing import add_at, is_basic, pieces_of, scatter
 from autograd.ops.shapes import shaped, spread
 from autograd.tensor import Primitive
@@ -112,10 +116,15 @@ def _product(call: Call, marks: Marks, size: int) -> Call | None:
     return Call(contract, [a, b], labels)
 
 
+def _rank_of_part(index: Sequence[Array], shape: Sequence[int]) -> int:
+    kinds = [*map(type, index)]
+    return len(shape) - kinds.count(int) + kinds.count(type(None))
+
+
 def _index(index: Sequence[Array], marks: Marks, size: int, shape: Sequence[int]) -> tuple[list[Array], int] | None:
     """An index that picks each row's elements from that row, and the rank of what one row gets."""
     if is_basic(index):
-        return [slice(None), *index], np.empty(shape, [])[tuple(index)].ndim
+        return [slice(None), *index], _rank_of_part(index, shape)
     index = [np.array(part) if type(part) is bool else part for part in index]
     if any(mark and part.dtype == bool for part, mark in zip(index, marks, strict=True)):
         return None
@@ -172,7 +181,11 @@ def _scatter(call: Call, marks: Marks, size: int) -> Call | None:
     )
 
 
+_outer_product = copy.copy(multiply)  # in a batch, as a weight's gradient for each sample is
+_outer_product.forward = functools.partial(pairwise, np.multiply)
+
 _RULES: dict[object, Rule] = {
+    multiply: lambda call, marks, size: _broadcasting(call._replace(op=_outer_product), marks, size),
     **dict.fromkeys((np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero), _reduction),
     **dict.fromkeys((np.reshape, np.broadcast_to), _reshape),
     **dict.fromkeys((np.matmul, np.dot, np.einsum), _product),

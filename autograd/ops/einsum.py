@@ -8,6 +8,7 @@ import string
 
 import numpy as np
 
+from autograd.engine.buffering import pairwise
 from autograd.engine.dispatch import implements
 from autograd.engine.views import view
 from autograd.graph import Array
@@ -46,7 +47,7 @@ def _as_matmul(a: Shape, b: Shape, left: Labels, right: Labels, kept: Labels) ->
 def _contract(a: Array, b: Array, left: Labels, right: Labels, kept: Labels) -> Array:
     a_axes, a_shape, b_axes, b_shape, axes, shape = _as_matmul(a.shape, b.shape, left, right, kept)
     a, b = a.transpose(a_axes).reshape(a_shape), b.transpose(b_axes).reshape(b_shape)
-    product = a * b if a_shape[-1] == 1 else a @ b
+    product = pairwise(np.multiply, a, b) if a_shape[-1] == 1 else a @ b
     return product.reshape(shape).transpose(axes) if shape else product[0, 0]
 
 

@@ -7,10 +7,10 @@ from typing import NoReturn, Unpack
 import numpy as np
 
 from autograd.engine import errors
-from autograd.engine.buffering import with_short_buffers
+from autograd.engine.buffering import pairwise
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import check_dtype
-from autograd.engine.traits import SMALL, Traits
+from autograd.engine.traits import Traits
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
 from autograd.tensor import Primitive, Rule, Tensor
@@ -36,16 +36,7 @@ _ARC = "Keep the input inside (-1, 1), as in np.clip(x, -1 + 1e-7, 1 - 1e-7)."
 
 
 def _difference(x: Array, y: Array) -> Array:
-    """Differences of points, as in x[:, None] - y, are many times quicker one coordinate at a time."""
-    if type(x) is not np.ndarray or x.ndim < 3 or not 1 < x.shape[-1] < 6 or type(y) is not np.ndarray:
-        return x - y
-    shape = np.broadcast(x, y).shape
-    if x.shape == y.shape or y.shape[-1:] != x.shape[-1:] or math.prod(shape) <= SMALL or shape[-2] < 32:
-        return x - y
-    result = np.empty(shape, np.result_type(x, y))
-    for k in range(shape[-1]):
-        with_short_buffers(np.subtract, x[..., k], y[..., k], out=result[..., k])
-    return result
+    return pairwise(np.subtract, x, y) if type(x) is np.ndarray and x.ndim > 2 else x - y  # as in x[:, None] - y
 
 
 # The same on arrays, and ten times quicker on single numbers.

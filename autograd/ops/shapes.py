@@ -3,6 +3,8 @@
 Compositions use `shaped`, `permuted` and `part` instead, which skip the cost of tying a view to its base.
 """
 
+import functools
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -182,10 +184,18 @@ def rot90(m: Array, k: int = 1, axes: Sizes = (0, 1)) -> Array:
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
-def _spread(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if x.ndim == 0:  # the gradient of a sum, and several times quicker this way
-        return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
-    return np.broadcast_to(x, shape)
+@functools.lru_cache(maxsize=256)
+def _spread_strides(old: Shape, new: Shape, dtype: np.dtype) -> Shape:
+    return np.broadcast_to(np.empty(old, dtype), new).strides
+
+
+def _spread(x: np.ndarray, shape: Shape) -> np.ndarray:
+    """`np.broadcast_to`, which is slow to call. The gradient of every sum comes this way."""
+    if x.ndim and not (x.size and x.flags.c_contiguous):
+        return np.broadcast_to(x, shape)
+    result = np.ndarray(shape, x.dtype, x, 0, _spread_strides(x.shape, shape, x.dtype))
+    result.setflags(False)
+    return result
 
 
 spread = Primitive(

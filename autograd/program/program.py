@@ -132,7 +132,6 @@ class Program:
     new_grads: list[tuple[Tensor, Var | None]] = field(default_factory=list)
     returned: Tree = None  # nested as the function's result, with a Result for each array
     results: list[Result] = field(default_factory=list)
-    swept: set[Var] = field(default_factory=set)  # by a Jacobian. A diagonal constant that makes one is a seed
     altered: list[int] = field(default_factory=list)  # the arguments that are lists or dicts, and were changed
 
     @property

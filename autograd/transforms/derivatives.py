@@ -100,9 +100,12 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     return both
 
 
-def vjp(f: Function, *args: Tree) -> tuple[Tree, Function]:
-    """`f(*args)`, and a function from the output's gradient to a tuple of the arguments' gradients."""
-    tape = Tape(lambda inputs: f(*inputs), args)
+def vjp(f: Function, *args: Tree, has_aux: bool = False) -> tuple:
+    """`f(*args)`, and a function from the output's gradient to a tuple of the arguments' gradients.
+
+    With `has_aux`, `f` returns `(result, anything)`, and this gives `(result, that function, anything)`.
+    """
+    tape = Tape(lambda inputs: f(*inputs), args, has_aux)
 
     def pullback(cotangent: Tree) -> Tree:
         given = _matching_leaves(cotangent, tape.output, "cotangents")
@@ -110,18 +113,22 @@ def vjp(f: Function, *args: Tree) -> tuple[Tree, Function]:
         pulled = tape.derive(lambda tape: tape.pull(given))
         return rebuild(tape.inputs, [g if keep and isinstance(g, Tensor) else tape.release(g) for g in pulled])
 
-    return tree_map(tape.release, tape.output), pullback
+    return tree_map(tape.release, tape.output), pullback, *([tape.aux()] if has_aux else [])
 
 
-def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree]) -> tuple[Tree, Tree]:
-    """`f(*args)` and its derivative in the direction `tangents`, which has one entry per argument."""
+def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree], has_aux: bool = False) -> tuple:
+    """`f(*args)` and its derivative in the direction `tangents`, which has one entry per argument.
+
+    With `has_aux`, `f` returns `(result, anything)`, and this gives `(result, derivative, anything)`.
+    """
     if not isinstance(args, (list, tuple)) or not isinstance(tangents, (list, tuple)):
         raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
-    tape = Tape(lambda inputs: f(*inputs), args)
+    tape = Tape(lambda inputs: f(*inputs), args, has_aux)
     given = _matching_leaves(tangents, tape.inputs, "tangents")
-    quick = None if needs_gradient(given) else pushed(tape, [x[None] for x in given], 1)
-    found = [y[0, ...].copy() for y in quick] if quick else tape.derive(lambda tape: tape.transposed().pull(given))
-    return tree_map(tape.release, tape.output), rebuild(tape.output, map(tape.release, found))
+    quick = None if needs_gradient(given) else pushed(tape, given)
+    found = [y[...].copy() for y in quick] if quick else tape.derive(lambda tape: tape.transposed().pull(given))
+    tangent = rebuild(tape.output, map(tape.release, found))
+    return tree_map(tape.release, tape.output), tangent, *([tape.aux()] if has_aux else [])
 
 
 def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:

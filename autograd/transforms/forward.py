@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd.engine.cache import values_of
 from autograd.engine.inputs import as_tensor
+from autograd.engine.masks import has_nan
 from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
 from autograd.graph import Array, Node
@@ -22,58 +23,58 @@ LINEAR |= {operator.getitem, operator.setitem}
 PRODUCTS = {np.matmul, np.dot, np.einsum}
 
 
-def pushed(tape: Tape, tangents: Sequence[Array], size: int) -> list[Array] | None:
-    """The outputs' tangents, given `size` for each input along a first axis. None if there is no such short cut."""
-    if tape.is_open or tape.between is not None or not all(map(_is_easy, tape.graph - tape.nodes.keys())):
+@np.errstate(all="ignore")
+def pushed(tape: Tape, tangents: Sequence[Array], rows: tuple[int, ...] = ()) -> list[Array] | None:
+    """The outputs' tangents, given the inputs'. Each may have a first axis of `rows`. None if there is no short cut."""
+    order = sorted(tape.graph.difference(tape.nodes), key=operator.attrgetter("time"))
+    if tape.between is not None or not all(map(_is_easy, order)) or any(x.dtype.kind != "f" for x in tangents):
         return None
-    found = dict(zip(tape.nodes, tangents, strict=True))
-    order = sorted(tape.graph - tape.nodes.keys(), key=operator.attrgetter("time"))
+    found, is_traced = dict(zip(tape.nodes, tangents, strict=True)), not is_ordinary()
     last_use: dict = {parent: node for node in order for parent in node.parents.values()}
-    last_use |= dict.fromkeys(y.node for y in tape.outputs)
-    with np.errstate(all="ignore"):
-        for node in order:
-            given = {i: found[parent] for i, parent in node.parents.items()}
-            if (tangent := _through(node, given, size)) is None:
-                return None
-            found[node] = tangent if tangent.dtype is node.out.dtype else tangent.astype(node.out.dtype)
-            for parent in node.parents.values():
-                if last_use[parent] is node:
-                    found.pop(parent, None)
-    results = [found[y.node] if y.node else np.zeros((size, *y.shape), y.dtype) for y in tape.outputs]
+    last_use |= {y.node: None for y in tape.outputs}
+    for node in order:
+        given, (out, args) = {i: found[parent] for i, parent in node.parents.items()}, values_of(node)
+        if is_traced:
+            given, out, args = {i: as_tensor(x) for i, x in given.items()}, as_tensor(out), [*map(as_tensor, args)]
+        tangent = (_times_slopes if node.op.elementwise else _through_op)(node, given, out, args, rows)
+        if tangent is None:
+            return None
+        found[node] = tangent if tangent.dtype is out.dtype else tangent.astype(out.dtype)
+        for parent in node.parents.values():
+            if last_use[parent] is node:
+                found.pop(parent, None)
+    results = [found[y.node] if y.node else np.zeros(rows + y.shape, y.dtype) for y in tape.outputs]
     # A NaN may be a tangent of 0 that met an infinite slope. Only a sweep keeps track of what is used.
-    return None if any(np.count_nonzero(np.isnan(y)) for y in results) else results
+    return None if any(map(has_nan, results)) else results
 
 
 def _is_easy(node: Node) -> bool:
     op = node.op
-    is_known = op.elementwise or op.like in LINEAR or op.like in PRODUCTS
-    return (
-        is_known
-        and op.is_plain
-        and all(x.dtype.kind == "f" for x in (node.out, *map(node.args.__getitem__, node.parents)))
-    )
+    return (op.elementwise or op.like in LINEAR or op.like in PRODUCTS) and op.is_plain and node.out.dtype.kind == "f"
 
 
-def _through(node: Node, given: dict[int, Array], size: int) -> Array:
-    op, (out, args) = node.op, values_of(node)
-    if not is_ordinary():
-        given, out, args = {i: as_tensor(x) for i, x in given.items()}, as_tensor(out), [*map(as_tensor, args)]
-    if op.elementwise:
-        total = None
-        for i, x in given.items():
-            x = x if x.ndim > out.ndim else x.reshape(size, *[1] * (out.ndim + 1 - x.ndim), *x.shape[1:])
-            for _, part in op.pull(x, out, args, node.kwargs, [i]):
-                total = part if total is None else total + part
-        if total is None:
-            return blank((size, *out.shape), out.dtype)
-        return total if total.shape[1:] == out.shape else np.broadcast_to(total, (size, *out.shape))
+def _times_slopes(node: Node, given: dict[int, Array], out: Array, args: Array, rows: tuple[int, ...]) -> Array:
+    total, shape = None, rows + out.shape
+    for i, x in given.items():
+        if rows and x.ndim <= out.ndim:  # broadcasting counts axes from the right
+            x = x.reshape(*rows, *[1] * (len(shape) - x.ndim), *x.shape[1:])
+        for _, part in node.op.pull(x, out, args, node.kwargs, [i]):
+            total = part if total is None else total + part
+    if total is None:
+        return blank(shape, out.dtype)
+    return total if total.shape == shape else np.broadcast_to(total, shape)
+
+
+def _through_op(node: Node, given: dict[int, Array], out: Array, args: Array, rows: tuple[int, ...]) -> Array:
+    op, total = node.op, None
     if op.like in LINEAR:  # a constant operand has a tangent of 0
         count = 1 if op.like is operator.getitem else 2 if op.like is operator.setitem else len(args)
-        args = [blank(np.shape(x), out.dtype) if i < count else x for i, x in enumerate(args)]
-    total = None
+        args = [blank(np.shape(x), out.dtype) if i < count and i not in given else x for i, x in enumerate(args)]
     for group in [given] if op.like in LINEAR else [{i: x} for i, x in given.items()]:
-        marks = [i in group for i in range(len(args))]
-        if not (call := batched(Call(op, [group.get(i, x) for i, x in enumerate(args)], node.kwargs), marks, size)):
+        call: Call | None = Call(op, [group.get(i, x) for i, x in enumerate(args)], node.kwargs)
+        if call and rows:
+            call = batched(call, [i in group for i in range(len(args))], *rows)
+        if not call:
             return None
         part = call.op(*call.args, **call.kwargs)
         total = part if total is None else total + part

@@ -16,16 +16,16 @@ from autograd.engine.cache import OUT, reads, values_of
 from autograd.engine.conjugates import conj
 from autograd.engine.inputs import as_tensor
 from autograd.engine.interpreters import is_running
-from autograd.engine.modes import current
+from autograd.engine.masks import has_nan
 from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node, recording
 from autograd.ops.batching import Call, batched, with_rows
-from autograd.program.program import Program
+from autograd.ops.indexing import AddedAt, gather, is_basic
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
-from autograd.tensor import Tensor, interpreter
+from autograd.tensor import Tensor
 from autograd.transforms.forward import pushed
 from autograd.transforms.tape import Tape
 from autograd.transforms.vmap.rows import over_rows
@@ -42,36 +42,78 @@ class Elsewhere(Patch):
 
 
 class Batched:
-    """A step that runs each rule for `size` gradients at once."""
+    """A step that runs each rule for several `rows` of a Jacobian at once.
 
-    def __init__(self, seeds: Gradients, size: int, between: set[Node] | None) -> None:
-        self.totals, self.size, self.between = seeds, size, between
+    At first each row asks about one element only, its own. As long as the ops keep that so, all the rows fit in one
+    array of the node's shape: the diagonal of the matrix that they would make.
+    """
+
+    def __init__(self, diagonals: Gradients, rows: range, between: set[Node] | None) -> None:
+        self.diagonals, self.totals = diagonals, Gradients()
+        self.rows, self.size, self.between = rows, len(rows), between
         self.is_traced = not is_ordinary()
 
     def __call__(self, node: Node, _: object, positions: Iterable[int]) -> Parts:
-        op, parents = node.op, node.parents
-        wanted = [
-            i for i in positions if (op.joint or op.rules[i]) and (self.between is None or parents[i] in self.between)
-        ]
+        op, parents, between = node.op, node.parents, self.between
+        wanted = [i for i in positions if (op.joint or op.rules[i]) and (between is None or parents[i] in between)]
         if not wanted:
             return
-        g, (out, args) = whole(self.totals.pop(node)), values_of(node)
+        out, args = values_of(node)
+        lift = as_tensor if self.is_traced else lambda x: x
         if self.is_traced:
-            g, out, args = as_tensor(g), as_tensor(out), [*map(as_tensor, args)]
-        for i, part in self._pull(node, g, out, args, wanted):
-            if parents[i] in self.totals:
-                add_into(self.totals, parents[i], part)
-            else:
-                self.totals[parents[i]] = part
+            out, args = as_tensor(out), [*map(as_tensor, args)]
+        if node not in self.totals and _spares_a_diagonal(node):
+            parts = self._pull_diagonal(node, lift(self.diagonals.pop(node)), out, args, wanted)
+        else:
+            parts = self._pull(node, lift(self.take(node)), out, args, wanted)
+        for i, part in parts:
+            if (parent := parents[i]) not in self.totals and parent not in self.diagonals:
                 yield i, ELSEWHERE
+            sums = self.totals if isinstance(part, Patch) or part.ndim > args[i].ndim else self.diagonals
+            if parent in sums:
+                add_into(sums, parent, part)
+            else:
+                sums[parent] = part
+
+    def take(self, node: Node) -> Array:
+        """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
+        if node not in self.diagonals:
+            return whole(self.totals.pop(node, None))
+        spelled_out = self._spelled_out(self.diagonals.pop(node))
+        if node not in self.totals:
+            return spelled_out
+        add_into(self.totals, node, spelled_out)
+        return whole(self.totals.pop(node))
+
+    def _spelled_out(self, diagonal: Array) -> Array:
+        start, stop, n = self.rows.start, self.rows.stop, diagonal.size
+        if isinstance(diagonal, Tensor):
+            return np.where(np.eye(self.size, n, start, bool), diagonal.reshape(n), 0).reshape(-1, *diagonal.shape)
+        matrix = np.zeros((self.size, *diagonal.shape), diagonal.dtype)
+        matrix.flat[start :: n + 1] = diagonal.flat[start:stop]
+        return matrix
+
+    def _pull_diagonal(self, node: Node, diagonal: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
+        if node.op.like in (np.matmul, np.dot):  # each output is made by one row of the matrix
+            (i,), rows = wanted, slice(self.rows.start, self.rows.stop)
+            part = diagonal[rows, None] * (args[0] if i else args[1].T)[rows]
+            yield i, self._fitted(part, part.shape, args[i], node)
+            return
+        for i, part in node.op.pull(diagonal, out, args, node.kwargs, wanted):
+            if args[i].size == out.size:
+                yield i, unbroadcast(part, args[i], node)
+            else:
+                yield i, self._summed(self._spelled_out(part), args[i], node)
 
     def _pull(self, node: Node, g: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
-        op, size = node.op, self.size
+        op = node.op
         if op is pick:
             yield 0, OneOf(g, node.kwargs["index"], Bundle(self._blank(x) for x in node.kwargs["blanks"]))
         elif op.elementwise and op.is_plain:  # g broadcasts against the operands as they are
             for i, part in op.pull(g, out, args, node.kwargs, wanted):
-                yield i, self._fitted(part, (size, *[1] * (out.ndim - args[i].ndim), *args[i].shape), args[i], node)
+                yield i, self._summed(part, args[i], node)
+        elif op is gather and is_basic(args[1:]):  # the commonest by far, and so worth a short cut
+            yield 0, AddedAt(g, (slice(None), *args[1:]), (self.size, *args[0].shape))
         else:
             for group in [wanted] if op.joint else [[i] for i in wanted]:
                 yield from self._through_batched_op(node, g, out, args, group)
@@ -106,6 +148,12 @@ class Batched:
     def _blank(self, x: Array) -> np.ndarray:
         return blank((self.size, *x.shape), x.dtype)
 
+    def _summed(self, part: Array, arg: Array, node: Node) -> Array:
+        """An elementwise rule's result, summed over what was broadcast in each row."""
+        if part.shape[1:] == arg.shape and part.dtype is arg.dtype:
+            return part
+        return self._fitted(part, (self.size, *[1] * (part.ndim - 1 - arg.ndim), *arg.shape), arg, node)
+
     def _fitted(self, part: Array, shape: tuple[int, ...], arg: Array, node: Node) -> Array:
         if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
             return part
@@ -115,29 +163,30 @@ class Batched:
 ELSEWHERE = Elsewhere()
 
 
+def _spares_a_diagonal(node: Node) -> bool:
+    """Whether it keeps each element apart, or is a constant matrix times a vector."""
+    op = node.op
+    if op.like in (np.matmul, np.dot):
+        return node.out.ndim == 1 and [node.args[i].ndim for i in node.parents] == [1]
+    return op.is_plain and (op.elementwise or op.like is np.reshape)
+
+
 def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Array] | None:
     """Some rows of the Jacobians of `y`, or None if they have to be found one by one."""
     assert y.node
-    seeds = np.zeros((len(rows), y.size), y.dtype)
-    seeds.flat[rows.start :: y.size + 1] = seed.conjugate()
-    seeds = seeds.reshape(len(rows), *y.shape)
-    program = tracer.program if isinstance(tracer := current(interpreter), Tracer) else Program()
-    start = len(program.instructions)
-    step = Batched({y.node: seeds}, len(rows), tape.between)
-    del seeds
+    step = Batched({y.node: np.full(y.shape, seed.conjugate(), y.dtype)}, rows, tape.between)
     try:
         with np.errstate(all="ignore"):
             for _ in sweep({y.node: ELSEWHERE}, step):
                 pass
     except Unrepeatable:
         return None
-    program.swept.update(each.out for each in program.instructions[start:])
     found = [
-        conj(whole(step.totals[node])) if node in step.totals else np.zeros((len(rows), x.size), x.dtype)
+        np.zeros((len(rows), x.size), x.dtype) if (g := step.take(node)) is None else conj(g).reshape(len(rows), -1)
         for node, x in tape.nodes.items()
     ]
     # A NaN may be 0 * inf from another row. Only a sweep of its own keeps track of what a row uses.
-    return None if any(np.count_nonzero(np.isnan(g)) for g in found) else [g.reshape(len(rows), -1) for g in found]
+    return None if any(map(has_nan, found)) else found
 
 
 def _one_by_one(tape: Tape, k: int, rows: range, seed: complex) -> list[Array]:
@@ -184,7 +233,7 @@ def _forwards(tape: Tape, columns: int) -> list[Array] | None:
             np.eye(len(chunk), x.size, chunk.start - start, x.dtype).reshape(len(chunk), *x.shape)
             for x, start in zip(tape.nodes.values(), edges, strict=False)
         ]
-        if not (found := pushed(tape, tangents, len(chunk))):
+        if not (found := pushed(tape, tangents, (len(chunk),))):
             return None
         chunks.append(found)
     parts = [

@@ -215,7 +215,7 @@ def test_results_depend_on_neither_timing_nor_threads_nor_a_fork():
     assert run("1").stdout == run("8").stdout
 
 
-def test_only_a_jacobians_own_seed_is_taken_for_a_diagonal():
+def test_a_product_with_the_users_identity_matrix_still_spreads_nan():
     def f(M):
         return np.eye(3) @ M, jacobian(np.sin)(M[1])
 

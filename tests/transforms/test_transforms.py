@@ -10,7 +10,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 import nn
-from autograd import Tensor, checkpoint, grad, gradcheck, hessian, hvp, jacobian, jvp, no_grad, value_and_grad, vjp
+from autograd import (
+    Tensor,
+    checkpoint,
+    grad,
+    gradcheck,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    no_grad,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 from autograd.engine.trees import leaves
 
 X = np.array([0.3, -0.8, 1.1])
@@ -265,3 +278,44 @@ def test_checkpoint_saves_memory():
         return memory.peak
 
     assert peak(checkpoint(block)) < peak(block) / 2
+
+
+def test_vjp_and_jvp_hand_back_aux():
+    def f(x):
+        return x**2, {"total": x.sum()}
+
+    out, pullback, aux = vjp(f, X, has_aux=True)
+    assert_allclose([out, pullback(np.ones(3))[0]], [X**2, 2 * X])
+    _, tangent, also = jvp(f, (X,), (X,), has_aux=True)
+    assert_allclose(tangent, 2 * X**2)
+    assert aux == also == {"total": X.sum()} and type(aux["total"]) is np.ndarray
+
+
+@pytest.mark.parametrize("n", [5, 400])  # one chunk of rows, and several
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, A: np.tanh(A @ x) * x - x**3,
+        lambda x, A: np.sin(x @ A.astype(np.float32)) * x[0] + x[::-1],
+        lambda x, A: (np.exp(x)[None] * x.sum()).reshape(-1, 1) / 2,
+        lambda x, A: np.where(x > 0, np.log(abs(x) * (x > 0)), A.dot(np.ones(len(x))) * x),
+        lambda x, A: np.exp(1j * x) * (A @ x),
+    ],
+)
+def test_a_jacobian_that_starts_as_a_diagonal_matches_its_columns(f, n):
+    rng = np.random.default_rng(0)
+    x, A = rng.normal(size=n), rng.normal(size=(n, n)) / n
+    with np.errstate(all="ignore"):
+        found = jacobian(f)(x, A)
+        for k in (0, 3, n - 1):
+            assert_allclose(found[..., k], jvp(lambda x: f(x, A), (x,), (np.eye(n)[k],))[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("a, b", [((300, 1, 3), (40, 3)), ((900, 1, 4), (8, 4)), ((90, 20, 1), (90, 1, 32))])
+def test_points_broadcast_in_short_rows_give_numpys_numbers_and_layout(a, b):
+    x, y = (np.random.default_rng(k).normal(size=shape) for k, shape in enumerate((a, b)))
+    for ours, theirs in (Tensor(x) - y, x - y), (y - Tensor(x), y - x):
+        assert_array_equal(ours.numpy(), theirs)
+        assert ours.strides == theirs.strides
+    if len(x) == len(y):
+        assert_array_equal(vmap(np.multiply)(x, y), x * y)

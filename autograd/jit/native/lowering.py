@@ -11,7 +11,7 @@ import numpy as np
 from autograd.graph import Array
 from autograd.jit.native import arithmetic
 from autograd.jit.native.building import BOOL, Unsupported
-from autograd.jit.native.nodes import Node, Ref, dense_strides, identity
+from autograd.jit.native.nodes import Node, Ref, dense_strides
 from autograd.jit.native.pieces import PieceBuilder
 from autograd.ops.arguments import axes_of
 from autograd.ops.indexing import add_at, pieces_of, scatter
@@ -34,11 +34,10 @@ class Lowering(PieceBuilder):
     def __init__(self, program: Program, exact: bool) -> None:
         """With `exact`, nothing is added up in another order than NumPy's."""
         super().__init__()
-        self.exact, self.swept = exact, program.swept
+        self.exact = exact
         self.refs: dict[Var, Ref] = {}
         self.outside: dict[Var, Node] = {}  # the variables that Python has
         self.views: dict[Var, Instruction] = {}
-        self.diagonals: set[Var] = set()  # a Jacobian's seed, and its multiples: square, and 0 off the diagonal
         for step in program.instructions:
             try:
                 if not all(map(is_native, (step.out, *step.reads))):
@@ -166,7 +165,6 @@ class Lowering(PieceBuilder):
 
     def view(self, step: Instruction) -> Ref:
         x, shape = self.ref(step.args[0]), step.out.shape
-        self._note_diagonal(step)
         if step.like is operator.getitem:
             x = x.sliced(step.args[1:])
             if x.node.kind == "memory" and not x.node.owner.is_outside and math.prod(shape) * 8 < x.node.size:
@@ -191,7 +189,6 @@ class Lowering(PieceBuilder):
             raise Unsupported
         x, *rest = args = [self._by_columns(self.ref(x, dtypes[0]), step.out) for x in step.args]
         zero, one, is_float = self.number(0, dtypes[0]), self.number(1, dtypes[0]), dtypes[0].kind == "f"
-        self._note_diagonal(step)
         if f is np.positive:
             return x
         if f is np.square:
@@ -233,26 +230,6 @@ class Lowering(PieceBuilder):
             return x
         return self.stored(x, dense_strides(x.shape, x.node.dtype.itemsize, range(len(x.shape))[::-1]))
 
-    def _is_diagonal(self, x: Array, out: Var) -> bool:
-        """Whether `x`, which goes into `out`, is a Jacobian's seed or a multiple. Its zeros then ask for nothing."""
-        if out not in self.swept:
-            return False
-        if isinstance(x, Var) and x.source == "constant" and len(x.shape) == 2:
-            return x.shape[0] == x.shape[1] > 2 and np.count_nonzero(x.value) == np.count_nonzero(x.value.diagonal())
-        return isinstance(x, Var) and x in self.diagonals
-
-    def _note_diagonal(self, step: Instruction) -> None:
-        marks = [getattr(x, "shape", 0) == step.out.shape and self._is_diagonal(x, step.out) for x in step.args]
-        keeps_zeros = {
-            np.multiply: any(marks),
-            np.divide: marks[0],
-            **dict.fromkeys((np.negative, np.transpose, np.reshape), marks[0]),
-            np.add: all(marks),
-            np.subtract: all(marks),
-        }
-        if keeps_zeros.get(step.like):  # type: ignore[call-overload]
-            self.diagonals.add(step.out)
-
     def reduction(self, step: Instruction) -> Ref:
         (x, *rest), function, out = step.args, REDUCTIONS[step.like], step.out
         if (
@@ -267,10 +244,6 @@ class Lowering(PieceBuilder):
 
     def product(self, left: Var, right: Var, out: Var) -> Ref:
         a, b = self.ref(left, out.dtype), self.ref(right, out.dtype)
-        if len(out.shape) == 2 and (self._is_diagonal(left, out) or self._is_diagonal(right, out)):
-            if self._is_diagonal(left, out):
-                return self.apply(np.multiply, a.at(identity(2, (0, 0)), out.shape), b)
-            return self.apply(np.multiply, a, b.at(identity(2, (1, 1)), out.shape))
         a, b = a if len(a.shape) > 1 else a.sliced([None]), b if len(b.shape) > 1 else b.sliced([..., None])
         (rows, inner), columns = a.shape[-2:], b.shape[-1]
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
