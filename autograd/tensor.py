@@ -76,10 +76,6 @@ class Tensor(Members):
     def data(self, data: object) -> None:
         inputs.replace_data(self, data)
 
-    def detach(self) -> Tensor:
-        """The same numbers, as a constant."""
-        return wrap(self.storage.read())
-
 
 def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:
     """A Tensor, or a subclass `kind`, around a value that nobody will write to. So it needs no copy."""

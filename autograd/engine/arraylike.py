@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from types import MethodType
 from typing import TYPE_CHECKING, Never, cast
 
 import numpy as np
 
-from autograd.engine import frames, habits
-from autograd.engine.disguise import is_adapted, is_python_number, refusal
-from autograd.engine.dispatch import FUNCTIONS, F, Function, UnsupportedOption, describe, find, refused_option
+from autograd.engine import habits
+from autograd.engine.disguise import hidden_from_hasattr, is_adapted, is_python_number, refusal
+from autograd.engine.dispatch import FUNCTIONS, Function, UnsupportedOption, describe, find, refused_option
 from autograd.graph import Array, Options
 
 if TYPE_CHECKING:
@@ -72,15 +71,7 @@ def _in_place_method(function: object) -> Callable[..., None]:
     return lambda self, *args, **kwargs: self.__setitem__(..., _method(function)(self, *args, **kwargs))
 
 
-def _unless_0d(method: F) -> F:
-    """A method that a number lacks, so that `hasattr(x, "__len__")` tells a number from an array."""
-
-    def get(self: Array) -> object:
-        if not self.shape and frames.caller_mentions(method.__name__):
-            raise AttributeError(f"A 0-d Tensor is one number, and has no {method.__name__}.")
-        return MethodType(method, self)
-
-    return cast(F, property(get))
+_unless_0d = hidden_from_hasattr(lambda tensor: not tensor.shape)  # that is how some code tells a number from an array
 
 
 class ArrayLike:

@@ -19,7 +19,7 @@ def with_short_buffers(function: Callable[..., T], *args: object, **kwargs: obje
 
 
 def pairwise(ufunc: np.ufunc, x: Array, y: Array) -> Array:
-    """`ufunc(x, y)`. It is several times quicker if each is broadcast against the other in short rows, as points are."""
+    """`ufunc(x, y)`, several times quicker if each is broadcast against the other in short rows, as points are."""
     if not (type(x) is type(y) is np.ndarray and x.size * y.size > SMALL and x.dtype is y.dtype):
         return ufunc(x, y)
     shape, size = (both := np.broadcast(x, y)).shape, both.size

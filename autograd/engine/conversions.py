@@ -8,17 +8,28 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autograd import tensor as core
 from autograd.engine import errors, frames
-from autograd.engine.disguise import is_adapted, is_disguised, note_cut, refusal
+from autograd.engine.disguise import hidden_from_hasattr, is_adapted, is_disguised, note_cut, refusal, run, run_of
+from autograd.engine.modes import run_with
 from autograd.graph import Array, recording
 
 if TYPE_CHECKING:
     from autograd.tensor import Tensor
 
 
+_unless_disguised = hidden_from_hasattr(is_disguised)  # or code that takes any library's arrays would cut the graph
+
+
 class Conversions:
     __slots__ = ()
 
+    @_unless_disguised
+    def detach(self: Array) -> Tensor:
+        """The same numbers, as a constant."""
+        return core.wrap(self.storage.read())
+
+    @_unless_disguised
     def numpy(self: Any) -> np.ndarray:
         """A copy of the numbers, as an ndarray."""
         note_cut(self)
@@ -41,7 +52,7 @@ class Conversions:
         if self.requires_grad and frames.name_of_caller() == ("pandas", "dot"):
             return _one_by_one(self)
         if self.requires_grad:
-            raise errors.to_ndarray()
+            raise run_with(run, run_of(self), errors.to_ndarray)
         if not copy and is_adapted() and type(self.data) is np.ndarray:
             return np.asarray(self.data, dtype)  # it stands for an ndarray, which would be shared
         if copy is False:
@@ -58,12 +69,7 @@ class Conversions:
 
     def _as_number(self: Array, kind: type) -> Array:
         if self.requires_grad and recording.get() and not self.node.notes.get("finished"):
-            raise errors.leak(
-                "float(t), a function from math, % formatting or array[i] = t",
-                "Use NumPy's functions (np.exp) in place of math's, and np.zeros_like(t) for an array to fill.",
-                "t.item()",
-                adaptable=True,
-            )
+            raise run_with(run, run_of(self), errors.to_number)
         note_cut(self)
         return self.storage.reveal(lambda value: kind(value.item()), "float()")
 

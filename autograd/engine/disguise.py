@@ -6,13 +6,15 @@ is remembered, since an `except` in the function may have swallowed it and gone 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from autograd.engine import frames
+from autograd.engine.dispatch import F
 from autograd.engine.modes import run_with
 from autograd.graph import Array, Node
 
@@ -23,8 +25,10 @@ E = TypeVar("E", bound=BaseException)
 class Run:
     """One call of a function by a transform."""
 
-    def __init__(self, start: int, has_plain_inputs: bool, is_adapted: bool = False) -> None:
-        self.outer = run.get()
+    def __init__(
+        self, start: int, has_plain_inputs: bool, is_adapted: bool = False, inputs: Collection[Node] = ()
+    ) -> None:
+        self.outer, self.inputs = run.get(), inputs
         self.is_adapted: bool = is_adapted or bool(self.outer and self.outer.is_adapted)
         self.has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
         self.at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
@@ -40,6 +44,7 @@ class Run:
     def call(self, function: Callable[..., T], *args: object) -> T:
         """`function(*args)`. What Tensors had to refuse on the way is raised, whatever the function made of it."""
         try:
+            _under_way.add(self)
             result = run_with(run, self, function, *args)
         except Exception as error:
             if self.refusal is None:
@@ -50,6 +55,8 @@ class Run:
             if error.__cause__ is self.refusal:  # NumPy hides our message about `array[i] = t` behind its own
                 raise self.refusal.with_traceback(error.__traceback__) from None
             raise self.refusal from error
+        finally:
+            _under_way.discard(self)
         if self.refusal:
             self.refusal.add_note(
                 f"This came from {self.refused_at}. The function caught it, and went another way than on plain arrays."
@@ -59,33 +66,72 @@ class Run:
 
 
 run: ContextVar[Run | None] = ContextVar("run", default=None)
+_under_way: set[Run] = set()  # in all threads
+
+
+def run_of(tensor: Array) -> Run | None:
+    """The run that is under way. In a worker thread that it has started, only the Tensor's history can tell."""
+    if (now := run.get()) or not (_under_way and tensor.node):
+        return now
+    newest = _inherited(tensor.node, "newest input", _time_of_newest_input)
+    return next((each for each in [*_under_way] if any(node.time == newest for node in each.inputs)), None)
+
+
+def _time_of_newest_input(node: Node, of_parents: list[int]) -> int:
+    return node.time if node.notes.get("is input") else max(of_parents, default=-1)
+
+
+def _inherited(node: Node, note: str, combine: Callable[[Node, list], T]) -> T:
+    """A note that each node works out from those of its parents, once."""
+    stack = [node]
+    while stack:
+        if note in (top := stack[-1]).notes:
+            stack.pop()
+        elif unknown := [parent for parent in top.parents.values() if note not in parent.notes]:
+            stack += unknown
+        else:
+            top.notes[note] = combine(top, [parent.notes[note] for parent in top.parents.values()])
+    return node.notes[note]
 
 
 def is_disguised(tensor: Array) -> bool:
     """Whether the user's code, run on plain values, would have an ndarray or a number here."""
-    return tensor._stands_in or ((now := run.get()) is not None and tensor._storage.born > now.since)
+    return tensor._stands_in or ((now := run_of(tensor)) is not None and tensor._storage.born > now.since)
 
 
+@dataclass
+class _Hidden:
+    is_hidden: Callable[[Array], object]
+    method: Callable[..., object]
+
+    def __get__(self, tensor: Array, kind: type) -> object:
+        if tensor is not None and self.is_hidden(tensor) and frames.caller_mentions(self.method.__name__):
+            raise AttributeError(f"A plain value, which this Tensor stands for, has no {self.method.__name__}.")
+        return self.method.__get__(tensor, kind)
+
+
+def hidden_from_hasattr(is_hidden: Callable[[Array], object]) -> Callable[[F], F]:
+    """For a method that some Tensors deny having, to code that asks for it by a string."""
+    return lambda method: cast(Any, _Hidden(is_hidden, method))
+
+
+_NUMBERS = bool, int, float, complex
 _KEEPS_PYTHON = np.add, np.subtract, np.multiply, np.divide, np.negative
 
 
 def is_python_number(x: Array) -> bool:
     """Whether the user's code, run on plain values, would have one of Python's own numbers here, and not NumPy's."""
-    if type(x) in (bool, int, float, complex):
+    if type(x) in _NUMBERS:
         return True
-    stack = [x.node] if getattr(x, "node", None) and not x.shape else []
-    while stack:
-        node = stack[-1]
-        if "is python" not in node.notes:
-            others = [arg for i, arg in enumerate(node.args) if i not in node.parents]
-            may_be = node.op.like in _KEEPS_PYTHON and all(type(arg) in (bool, int, float, complex) for arg in others)
-            if may_be and (unknown := [each for each in node.parents.values() if "is python" not in each.notes]):
-                stack += unknown
-                continue
-            node.notes["is python"] = may_be and all(each.notes["is python"] for each in node.parents.values())
-        if stack.pop() is x.node:
-            return x.node.notes["is python"]
-    return False
+    node = getattr(x, "node", None)
+    if not node or x.shape or not (node.op.like in _KEEPS_PYTHON or "is python" in node.notes):
+        return False
+    return _inherited(node, "is python", _keeps_python)
+
+
+def _keeps_python(node: Node, of_parents: list[bool]) -> bool:
+    others = [arg for i, arg in enumerate(node.args) if i not in node.parents]
+    return node.op.like in _KEEPS_PYTHON and all(of_parents) and all(type(x) in _NUMBERS for x in others)
 
 
 def is_adapted() -> bool:
@@ -101,8 +147,7 @@ def refusal(error: E) -> E:
 
 
 def note_cut(tensor: Array) -> None:
-    now = run.get()
-    if now and tensor.node:
+    if tensor.node and (now := run_of(tensor)):
         line = frames.user_line()
         while now:
             now.cuts[tensor.node], now = line, now.outer

@@ -86,6 +86,15 @@ def to_ndarray() -> TypeError:
     )
 
 
+def to_number() -> TypeError:
+    return leak(
+        "float(t), a function from math, % formatting or array[i] = t",
+        "Use NumPy's functions (np.exp) in place of math's, and np.zeros_like(t) for an array to fill.",
+        "t.item()",
+        adaptable=True,
+    )
+
+
 def nothing_to_differentiate() -> RuntimeError:
     return RuntimeError(
         "This Tensor was not made from any Tensor that needs a gradient. Create the inputs with "

@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 def would_help(seeds: Gradients, choosy: list[Node], found: Gradients) -> bool:
     """Whether a sweep found a NaN that may have come from an element that a `choosy` node or a seed left out."""
-    seed, *others = seeds.values() or [None]
-    is_one_number = not (others or getattr(seed, "ndim", 0))  # a larger seed may be zero in places
+    is_one_number = len(seeds) == 1 and not next(iter(seeds.values())).ndim  # a larger seed may be zero in places
     if is_one_number and (not choosy or all(map(_indexes_a_leaf, choosy))):
         return False
     return any(map(has_nan, found.values()))

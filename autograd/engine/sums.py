@@ -34,18 +34,27 @@ class Patch:
 class Pile(Patch):
     """Patches that wait to be merged, and the `rest` of the gradient, if any came whole."""
 
-    def __init__(self, rest: Array = None) -> None:
+    def __init__(self, *parts: Array) -> None:
         self.patches: list[Patch] = []
-        self.rest, self.shares = rest, 0.0
+        self.rest: Array = None
+        self.terms, self.shares = 0, 0.0
+        self.dtype: np.dtype | None = None  # the gradient's own, once `rest` has been given a wider one
+        for part in parts:
+            self.add(part)
 
     def add(self, part: Array) -> None:
-        if not isinstance(part, Patch):
+        self.terms += 1
+        if self.terms > 2 and self.rest is not None and (wide := dtype_for_sum(self.rest.dtype, self.terms)):
+            self.dtype, self.rest = self.rest.dtype, self.rest.astype(wide)
+        if issubclass(type(part), Patch):
+            self.patches.append(part)
+            self.shares += part.share()
+            if self.shares > 4:  # as when a loop reads one large slice again and again
+                self.rest, self.patches, self.shares = part.merge(self), [], 0
+        elif type(part) is ndarray and is_sole_owner(self, "rest", getattr):
+            self.rest += part
+        else:
             self.rest = part if self.rest is None else self.rest + part
-            return
-        self.patches.append(part)
-        self.shares += part.share()
-        if self.shares > 4:  # as when a loop reads one large slice again and again
-            self.rest, self.patches, self.shares = part.merge(self), [], 0
 
 
 def whole(g: Array) -> Array:
@@ -57,23 +66,22 @@ def whole(g: Array) -> Array:
         if type(g) is not Pile:
             pile = Pile()
             pile.patches.append(g)
-        g.merged = pile.patches[0].merge(pile) if pile.patches else pile.rest
+        total = pile.patches[0].merge(pile) if pile.patches else pile.rest
+        g.merged = total if pile.dtype is None else total.astype(pile.dtype)
     return g.merged
 
 
 def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
     """`totals[node] += part`, in place only if nothing else holds that array."""
-    if type(part) is ndarray and part.size > 512 and is_sole_owner(totals, node):
-        totals[node] += part
-    elif type(totals[node]) is type(part) is ndarray:
-        totals[node] = totals[node] + part
-    elif type(totals[node]) is Pile:
+    if type(totals[node]) is Pile:
         totals[node].add(part)
-    elif issubclass(type(part), Patch) or issubclass(type(totals[node]), Patch):
-        pile = Pile()
-        pile.add(totals.pop(node))
-        pile.add(part)
-        totals[node] = pile
+    elif (
+        issubclass(type(part), Patch) or issubclass(type(totals[node]), Patch) or part.dtype.char in "efF"
+    ):  # these may drift
+        totals[node] = Pile(totals[node])
+        totals[node].add(part)
+    elif type(part) is ndarray and part.size > 512 and is_sole_owner(totals, node):
+        totals[node] += part
     else:
         totals[node] = totals[node] + part
 

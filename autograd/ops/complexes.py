@@ -5,6 +5,7 @@ A rule may send a real argument a complex gradient: the engine takes its real pa
 
 import numpy as np
 
+from autograd.engine.disguise import run
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.views import view
 from autograd.graph import Array
@@ -36,12 +37,22 @@ _modulus = Primitive(
 _direction = Primitive(np.sign, lambda g, out, z: np.conj(out) * 1j * (g * out).imag / divisor(np.abs(z)))
 
 
+_sign, sign_at_a_tie = Primitive(np.sign), Primitive(np.sign, None, ties=is_zero)
+
+
+def _real_sign(x: Array) -> Array:
+    """A constant. But a second derivative has to find a sign of 0 in the graph, to give it a side."""
+    signs = _sign(x)
+    is_nested = x.node and (now := run.get()) and now.outer
+    return sign_at_a_tie(x) if is_nested and np.count_nonzero(signs) < x.size else signs
+
+
 def _by_kind(of_real: Function, of_complex: Function) -> Function:
     return lambda x: of_complex(x) if x.dtype.kind == "c" else of_real(x)
 
 
 FUNCTIONS[np.absolute] = _by_kind(absolute, _modulus)
-FUNCTIONS[np.sign] = _by_kind(Primitive(np.sign), _direction)
+FUNCTIONS[np.sign] = _by_kind(_real_sign, _direction)
 
 
 @implements(np.real)

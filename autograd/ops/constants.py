@@ -81,11 +81,23 @@ def _ordering(ufunc: np.ufunc, side: int) -> Function:
     op = Primitive(ufunc)
 
     def compare(x: Array, y: Array) -> Array:
-        if type(y) in (int, float) and x.node and run.get():
-            x.node.notes["tie"] = y, side
-        return op(x, y)
+        result = op(x, y)
+        if run.get():
+            _note_tie(x, y, side) if _time_of(x) > _time_of(y) else _note_tie(y, x, -side)
+        return result
 
     return compare
+
+
+def _time_of(x: Array) -> int:
+    return node.time if (node := getattr(x, "node", None)) else -1
+
+
+def _note_tie(x: Array, level: Array, side: int) -> None:
+    is_comparable = type(level) in (int, float) or getattr(level, "shape", None) in ((), getattr(x, "shape", ()))
+    if _time_of(x) >= 0 and x.node.op.rules and is_comparable:
+        numbers = level.detach() if isinstance(level, Tensor) else level
+        x.node.notes.setdefault("ties", []).append((numbers, getattr(level, "node", None), side))
 
 
 @implements(np.may_share_memory)

@@ -81,6 +81,9 @@ def _dtype_for_repeats(total: np.ndarray, index: Index) -> np.dtype | None:
 
 
 def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) -> np.ndarray:
+    if len(lengths) > 2 and (wide := dtype_for_sum(total.dtype, len(lengths))):
+        total[...] = add_in_place(total.astype(wide), *operands, lengths=lengths)
+        return total
     for values, index in pieces_of(operands, lengths):
         if BASIC.issuperset(map(type, index)) or not _may_repeat(index):
             total[index] += values

@@ -194,7 +194,7 @@ def _spread(x: np.ndarray, shape: Shape) -> np.ndarray:
     if x.ndim and not (x.size and x.flags.c_contiguous):
         return np.broadcast_to(x, shape)
     result = np.ndarray(shape, x.dtype, x, 0, _spread_strides(x.shape, shape, x.dtype))
-    result.setflags(False)
+    result.setflags(write=False)
     return result
 
 

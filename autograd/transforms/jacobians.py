@@ -63,7 +63,7 @@ class Batched:
         if self.is_traced:
             out, args = as_tensor(out), [*map(as_tensor, args)]
         if node not in self.totals and _spares_a_diagonal(node):
-            parts = self._pull_diagonal(node, lift(self.diagonals.pop(node)), out, args, wanted)
+            parts = self._pull_diagonal(node, lift(whole(self.diagonals.pop(node))), out, args, wanted)
         else:
             parts = self._pull(node, lift(self.take(node)), out, args, wanted)
         for i, part in parts:
@@ -79,7 +79,7 @@ class Batched:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
         if node not in self.diagonals:
             return whole(self.totals.pop(node, None))
-        spelled_out = self._spelled_out(self.diagonals.pop(node))
+        spelled_out = self._spelled_out(whole(self.diagonals.pop(node)))
         if node not in self.totals:
             return spelled_out
         add_into(self.totals, node, spelled_out)

@@ -8,6 +8,8 @@ the graph that lies on one adjacent smooth piece. Each tie goes as it would afte
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +17,9 @@ from autograd.engine.cache import replay
 from autograd.engine.inputs import as_tensor
 from autograd.engine.modes import no_grad
 from autograd.graph import Array, Node
+from autograd.ops.complexes import sign_at_a_tie
 from autograd.ops.elementwise import no_slope_at
-from autograd.tensor import Primitive
+from autograd.tensor import Primitive, Tensor
 
 # The first argument's value, with the second's derivatives.
 with_slopes_of = Primitive(
@@ -24,39 +27,63 @@ with_slopes_of = Primitive(
 )
 
 
+class Tip(NamedTuple):
+    """`factor` times a length that is 0 in places. The length has a kink there, but its `square` is smooth."""
+
+    square: Array
+    factor: Array = 1
+
+
 def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]:
     """The twin of each node that comes after a tie. There are none if nothing ties."""
     kinked = {node for node in nodes if node.op.ties}
-    tied = {node for node, (out, args) in replay(kinked) if node in kinked and _ties(node, out, args)}
-    if not tied:
+    if not any(node in kinked and _ties(node, out, args) for node, (out, args) in replay(kinked)):
         return {}
-    rng, twins = np.random.default_rng(0), dict[Node, Node]()
-    moved = {node: _to_its_side(node, x, _nudged(x, rng)) for node, x in inputs.items()}
-    tips: dict[Node, Array] = {}  # a length that is 0 in places -> its square, as a Tensor
+    rng, twins, tips = np.random.default_rng(0), dict[Node, Node](), dict[Node, Tip]()
+    moved: dict[Node, Array] = {}  # each node's value after the step
+    changed: dict[Node, Array] = {}  # its value on the piece, if a sign that was 0 goes into it
+    for node, x in inputs.items():
+        moved[node] = _to_its_side(node, x, _nudged(x, rng), moved)
     for node, (out, args) in replay(nodes - inputs.keys()):
         if node not in nodes or node in inputs:
             continue
-        after = [moved.get(node.parents.get(i), x) for i, x in enumerate(args)]  # type: ignore[arg-type]
-        moved[node] = _to_its_side(node, out, no_grad(node.op)(*after, **node.kwargs))
+        forward, after = no_grad(node.op), _with_values(moved, node, args)
+        moved[node] = _to_its_side(node, out, forward(*after, **node.kwargs), moved)
         parents = {i: twins.get(parent, parent) for i, parent in node.parents.items()}
-        if (smooth := _power_of_a_tip(node, args, parents, tips)) is not None:
-            twins[node] = smooth.node
-        elif node in tied or parents != node.parents:
-            twins[node] = Node(node.op, node.args, node.kwargs, node.out, parents)
-            twins[node].cache = node.cache
-        if node in tied and node.op.squared:
-            tips[node] = node.op.squared(*[as_tensor(x, parents.get(i)) for i, x in enumerate(args)], **node.kwargs)
-            twins[node].op = _with_pull(node.op, node.op.pull)
+        if node.op is sign_at_a_tie:
+            changed[node] = np.where(out == 0, moved[node], out)
+            continue
+        twin = Node(node.op, node.args, node.kwargs, node.out, parents)
+        twin.cache = node.cache
+        if not changed.keys().isdisjoint(node.parents.values()):
+            args = _with_values(changed, node, args)
+            out = changed[node] = forward(*args, **node.kwargs)
+            twin = Node(node.op, args, node.kwargs, out, parents)
+        if (smooth := _through_tips(node, args, parents, tips)) is not None:
+            twin = smooth.node
+        elif not _ties(node, out, args):
+            twin = twin if node in changed or parents != node.parents else node
+        elif node.op.squared:
+            tips[node] = Tip(node.op.squared(*_as_tensors(args, parents), **node.kwargs))
+            twin.op = _with_pull(node.op, node.op.pull)
             # The tip of a cone has no smooth piece beside it.
-            twins[node] = no_slope_at(as_tensor(out, twins[node]), (out == 0) & (moved[node] != 0)).node
-        elif node in tied:
-            twins[node].op = _pinned(node, args, after)
+            twin = no_slope_at(as_tensor(out, twin), (out == 0) & (moved[node] != 0)).node
+        else:
+            twin.op = _pinned(node, args, after)
+        twins[node] = twin
     return twins
 
 
+def _with_values(values: dict[Node, Array], node: Node, args: Sequence[Array]) -> list[Array]:
+    return [values.get(node.parents[i], x) if i in node.parents else x for i, x in enumerate(args)]
+
+
+def _as_tensors(args: Sequence[Array], parents: dict[int, Node]) -> list[Array]:
+    return [as_tensor(x, parents.get(i)) for i, x in enumerate(args)]
+
+
 def _ties(node: Node, out: Array, args: Array) -> bool:
-    assert node.op.ties
-    return bool(np.count_nonzero(node.op.ties(out, *args, **node.kwargs)))
+    return bool(node.op.ties and np.count_nonzero(node.op.ties(out, *args, **node.kwargs)))
 
 
 def _nudged(x: Array, rng: np.random.Generator) -> Array:
@@ -66,12 +93,13 @@ def _nudged(x: Array, rng: np.random.Generator) -> Array:
     return (x + (size + (size == 0)) * np.finfo(x.dtype).eps ** 0.4 * step).astype(x.dtype)
 
 
-def _to_its_side(node: Node, value: Array, moved: Array) -> Array:
-    """The function has already chosen a side for the ties of a value that it compared with a number."""
-    if "tie" not in node.notes:
-        return moved
-    level, side = node.notes["tie"]
-    return np.where(value == level, level + side * np.abs(moved - level), moved)
+def _to_its_side(node: Node, value: Array, after: Array, moved: dict[Node, Array]) -> Array:
+    """The function has already chosen a side for the ties of a value that it compared with another."""
+    for level, source, side in node.notes.get("ties", ()):
+        level = level.numpy() if isinstance(level, Tensor) else level
+        level_after = moved.get(source, level)
+        after = np.where(value == level, level_after + side * np.abs(after - level_after), after)
+    return after
 
 
 def _ranks(*pairs: Array) -> tuple[np.ndarray, ...]:
@@ -100,15 +128,19 @@ def _with_pull(op: Primitive, pull: object) -> Primitive:
     return twin
 
 
-def _power_of_a_tip(node: Node, args: Array, parents: dict[int, Node], tips: dict[Node, Array]) -> Array:
-    """A length's square is smooth even at the tip, and its higher powers are flat there."""
-    square = tips.get(node.parents.get(0))  # type: ignore[arg-type]
-    if square is None or not (node.op.elementwise and node.out.shape == square.shape):
+def _through_tips(node: Node, args: Array, parents: dict[int, Node], tips: dict[Node, Tip]) -> Array:
+    """A multiple of a tip is a tip too. Its square is smooth, and its higher powers are flat: return those."""
+    like, (first, second) = node.op.like, (tips.get(node.parents.get(i)) for i in (0, 1))  # type: ignore[arg-type]
+    if not (first or second):
         return None
-    if node.op.like is np.power and type(args[1]) is not np.ndarray and 1 not in node.parents and args[1] == 2:
-        return square
-    if node.op.like is np.square or (node.op.like is np.multiply and node.parents.get(1) is node.parents[0]):
-        return square
-    if node.op.like is np.power and type(args[1]) in (int, float) and args[1] > 2:
-        return np.where(args[0] == 0, 0, node.op(as_tensor(args[0], parents[0]), args[1]))
+    x, *rest = _as_tensors(args, parents)
+    exponent = args[1] if like is np.power and type(args[1]) in (int, float) else 2 * (like is np.square)
+    if first and exponent >= 2:
+        return first.factor**2 * first.square if exponent == 2 else np.where(args[0] == 0, 0, node.op(x, exponent))
+    if like is np.multiply and first and second and first.square is second.square:
+        return first.factor * second.factor * first.square
+    if first and like in (np.multiply, np.divide, np.negative):
+        tips[node] = Tip(first.square, node.op.forward(first.factor, *rest))
+    elif second and like is np.multiply:
+        tips[node] = Tip(second.square, x * second.factor)
     return None

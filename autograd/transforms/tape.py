@@ -17,7 +17,6 @@ from autograd.engine.cache import values_of
 from autograd.engine.conjugates import conj
 from autograd.engine.disguise import is_python_number
 from autograd.engine.dispatch import FUNCTIONS, Function
-from autograd.engine.frames import Source
 from autograd.engine.inputs import as_tensor
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.masks import may_leave_out
@@ -27,16 +26,13 @@ from autograd.engine.traits import SMALL
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
 from autograd.graph import Array, Node, ancestors, clock, recording
 from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
+from autograd.transforms.cuts import check_cuts
 from autograd.transforms.pieces import smooth_copy, with_slopes_of
 
 _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
 
 
 _time, _args = operator.attrgetter("time"), operator.attrgetter("args")
-
-
-class CutOff(TypeError, AssertionError):
-    """An output depends on an input, but not through the graph. To `gradcheck`, that is a wrong gradient."""
 
 
 def _new_input(x: Array) -> Tensor:
@@ -67,11 +63,6 @@ def _as_output(y: object) -> Tensor:
     return wrap(y.storage.read(), y.node) if isinstance(y, Tensor) else Tensor(y)
 
 
-def _moved(x: Tensor, size: float, seed: int) -> Tensor:
-    """Each element by another amount, or a function of differences would seem not to move."""
-    return x + size * (abs(x) + 0.01) * np.random.default_rng(seed).uniform(0.5, 1, x.shape).astype(x.dtype)
-
-
 def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """As `on_tensors`, where only the gradient itself will be differentiated."""
     out, args = values_of(node)
@@ -86,9 +77,8 @@ class Tape:
         self.inputs = tree_map(_new_input, inputs)
         tensors = leaves(self.inputs)
         self.nodes: dict[Node, Array] = {x.node: x.node.out for x in tensors}  # each input's value
-        run = disguise.Run(
-            self.since, type(inputs) is np.ndarray or any(getattr(x, "_stands_in", True) for x in leaves(inputs))
-        )
+        is_plain = type(inputs) is np.ndarray or any(getattr(x, "_stands_in", True) for x in leaves(inputs))
+        run = disguise.Run(self.since, is_plain, inputs=self.nodes)
         call: tuple = (f, rebuild(self.inputs, tensors))
         if recording.get() is not True:
             call = run_with, recording, True, *call
@@ -108,36 +98,22 @@ class Tape:
         self.outputs = leaves(self.output)
         self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(self.graph)
-        self.between = self._made_from_inputs(self.graph) if self.is_open or since is not None else None
+        self.between = self.made_from_inputs(self.graph) if self.is_open or since is not None else None
         if run.at_end and not self.is_open:
             run.at_end(lambda node: node.time > self.since)
         if run.cuts:
-            self._check_cuts((lambda x: f(x)[0]) if has_aux else f, run.cuts)
+            self._function = (lambda x: f(x)[0]) if has_aux else f
+            check_cuts(self, run.cuts)
 
-    def _check_cuts(self, f: Function, cuts: dict[Node, Source]) -> None:
-        """`f` took some numbers out of the graph. That does no harm, unless they were an output's only way to move."""
-        made, taken = self._made_from_inputs(self.graph), self.nodes.keys() & ancestors(cuts, self.since)
-        cut_off = [k for k, y in enumerate(self.outputs) if y.node not in made and y.dtype.kind in "fc"]
-        for moving, watched in (taken, cut_off), (taken - self.graph, range(len(self.outputs))):
-            if not (moving and watched):
-                continue
-            outputs = []
-            for size in (1e-3, 2e-3):  # both on one side, in case f has a step just here
-                moved = [_moved(wrap(x), size * (node in moving), k) for k, (node, x) in enumerate(self.nodes.items())]
-                outputs.append(leaves(tree_map(_as_output, no_grad(f)(rebuild(self.inputs, moved)))))
-            if not all(np.array_equal(outputs[0][k], outputs[1][k], equal_nan=True) for k in watched):
-                line = next(line for node, line in reversed(cuts.items()) if moving & ancestors([node], self.since))
-                raise CutOff(
-                    f"The result depends on an input only through numbers that were taken out of the graph, at {line}. "
-                    "Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them. "
-                    "autograd.adapt(f) sees through .item() and .tolist()."
-                )
+    def outputs_at(self, inputs: list[Tensor]) -> list[Tensor]:
+        """Run the function again, for `check_cuts`."""
+        return leaves(tree_map(_as_output, self._function(rebuild(self.inputs, inputs))))
 
     def _reaches_outside(self, graph: set[Node]) -> bool:
         """Whether it depends on a Tensor that needs a gradient for reasons of its own."""
         return bool(graph) and (min(map(_time, graph)) < self.since or not all(map(_args, graph)))
 
-    def _made_from_inputs(self, graph: set[Node]) -> set[Node]:
+    def made_from_inputs(self, graph: set[Node]) -> set[Node]:
         found = set(self.nodes)
         for node in sorted(graph, key=_time):
             if is_gone(node) and node.time > self.since:
@@ -167,7 +143,7 @@ class Tape:
         piece = copy.copy(self)
         piece.outputs = [wrap(y.storage.read(), twins.get(y.node, y.node)) for y in self.outputs]
         piece.graph = ancestors([y.node for y in piece.outputs if y.node], self.since)
-        piece.between = self._made_from_inputs(piece.graph)
+        piece.between = self.made_from_inputs(piece.graph)
         return piece
 
     def pull(self, cotangents: Sequence[Array], is_last: bool = False) -> list[Array]:

@@ -10,7 +10,7 @@ from helpers import Memory, gradient, leaf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
-from autograd import Tensor, grad, gradcheck, hessian, hvp, jacobian, jvp, no_grad, vjp
+from autograd import Tensor, grad, gradcheck, hessian, hvp, jacobian, jit, jvp, no_grad, vjp
 
 # Large arrays share their snapshots, and small ones don't.
 both_sizes = pytest.mark.parametrize("size", [3, 5000])
@@ -502,3 +502,47 @@ def test_a_comparison_settles_the_side_of_a_tie():
 
     assert_allclose(hessian(lambda z: sigmoid(z).sum() ** 2)(np.zeros(4)), 0.125)
     assert_allclose(hessian(lambda z: (np.where(z > 0, z, np.minimum(z, 0)) ** 2).sum())(np.zeros(6)), 2 * np.eye(6))
+
+
+def with_sign(a, b):
+    size = (a - b) * np.sign(a - b)
+    return (a + b + size) / 2 + np.log1p(np.exp(-size))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+@pytest.mark.parametrize(
+    "logaddexp",
+    [
+        with_sign,
+        lambda a, b: b + (1 + np.sign(b - a) * -1) / 2 * (a - b) + np.log1p(np.exp(-abs(a - b))),
+        lambda a, b: np.where(a > b, a, b) + np.log1p(np.exp(-abs(a - b))),
+        lambda a, b: np.where((b <= a) & (a < 9), a, b) + np.log1p(np.exp(np.minimum(a, b) - np.maximum(a, b))),
+    ],
+)
+def test_a_sign_or_a_comparison_of_two_values_takes_the_same_side_as_the_other_ties(logaddexp, wrap):
+    def curvature(f):
+        return hessian(lambda x: (f(x[0], x[1]) ** 3).sum())
+
+    x, derivative = np.ones((2, 6)), wrap(curvature(logaddexp))
+    for _ in range(2):
+        assert_allclose(derivative(x), curvature(np.logaddexp)(x), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda r, s: 0.5 * r * r / s**2, lambda r, s: (r / s) ** 2 / 2, lambda r, s: -r * (r / (-2 * s * s))]
+)
+def test_the_square_of_a_multiple_of_a_length_is_smooth_at_zero(f):
+    found = hessian(lambda x: f(np.linalg.norm(x[:2]), x[2]))(np.array([0, 0, 2.0]))
+    assert_allclose(found, np.diag([0.25, 0.25, 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    ("size", "use"), [(2, lambda x: x), (2, lambda x: x[0]), (1, lambda x: x.sum()), (300, lambda x: x[1:])]
+)
+def test_a_narrow_gradient_does_not_drift_over_many_uses(size, use, dtype):
+    x = Tensor(np.zeros(size, dtype), requires_grad=True)
+    out = np.stack([use(x) * 1 for _ in range(6000)])
+    out.backward(np.full(out.shape, 0.1))
+    assert x.grad.dtype == dtype
+    assert_allclose(x.grad.max(), 6000 * float(dtype(0.1)), rtol=max(1e-5, np.finfo(dtype).eps))

@@ -6,6 +6,7 @@ import numbers
 import statistics
 import traceback
 from collections.abc import Iterable, Sized
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -216,3 +217,66 @@ def test_labels_outlast_any_step(step):
         assert "pandas" in str(error)
     else:
         assert_allclose(value, f(2.1))
+
+
+def assigned(x):
+    y = x * 2
+    y[0] = x[1].item()
+    return -y
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x[0] * x[1].item(),
+        lambda x: x[:2].sum() * sum(x.tolist()),
+        lambda x: (column := x[1:].reshape(2, 1).T)[0, 0] * np.exp(column[0, 1]).item(),
+        lambda x: np.stack([x.prod(), math.exp(x[1].item())]) - 1,
+        lambda x: np.concatenate([x, x.numpy() ** 2]),
+        assigned,
+    ],
+)
+def test_an_element_that_was_cut_off_raises(f):
+    with pytest.raises(TypeError, match=r"taken out of the graph, at test_disguise\.py"):
+        jacobian(f)(X)
+
+
+def test_logging_what_goes_unused_does_no_harm_even_amid_noise():
+    rng, log = np.random.default_rng(0), []
+
+    def f(x):
+        log.append(x.tolist())
+        return np.stack([x[0] ** 2 + rng.normal(), 1.0])
+
+    assert_allclose(jacobian(f)(X), [[2, 0, 0], [0, 0, 0]])
+    assert_allclose(grad(lambda x: np.log(np.exp(x - x.max().item()).sum()))(X), np.exp(X) / np.exp(X).sum())
+
+
+def forgiving(x):
+    try:
+        return math.exp(x[0])
+    except TypeError:
+        return 1.0
+
+
+def test_a_worker_thread_is_part_of_the_function():
+    def in_a_worker(f):
+        with ThreadPoolExecutor(1) as pool:
+            return grad(lambda x: pool.submit(f, 2 * x).result())(X)
+
+    assert_allclose(in_a_worker(lambda x: x.sum() if isinstance(x, np.ndarray) else 0), [2, 2, 2])
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        in_a_worker(lambda x: x.sum().item())
+    with pytest.raises(TypeError, match="would lose the gradient") as caught:
+        in_a_worker(forgiving)
+    assert "item()" not in str(caught.value)
+    own = leaf(1.0)  # and a Tensor that has nothing to do with it stays what it is
+    assert_allclose(in_a_worker(lambda x: x.sum() * isinstance(own * 2, float)), [0, 0, 0])
+
+
+def test_code_for_any_librarys_arrays_takes_the_plain_branch():
+    def as_plain(x):
+        return x.detach().numpy() if hasattr(x, "detach") or hasattr(x, "numpy") else x
+
+    assert_allclose(grad(lambda x: (as_plain(x) * x).sum())(X), 2 * X)
+    assert type(as_plain(leaf(X))) is np.ndarray and not Tensor.detach(leaf(X)).requires_grad
