@@ -28,6 +28,7 @@ from autograd.graph import Array, Node, Options, ancestors, clock
 from autograd.program.tracer import Tracer
 from autograd.tensor import Primitive, Tensor, interpreter
 from autograd.viz.faults import Call, backward_fault, forward_fault, input_fault, is_bad, not_finite
+from autograd.viz.numerals import stretched_axes
 from autograd.viz.values import dense
 
 LONGEST_TRAIL = 32  # of ops that hand a NaN or an inf on; older ones are summed up, so that their arrays can go
@@ -185,14 +186,8 @@ def _leading_to(wanted: Wanted, seeds: Gradients) -> set[Node]:
 def _call_of(node: Node, out: Array, args: Sequence[Array]) -> Call:
     names = {i: NAMES[id(x)] for i, x in enumerate(args) if id(x) in NAMES}
     names |= {i: parent.notes["name"] for i, parent in node.parents.items() if "name" in parent.notes}
-    return Call(
-        node.op,
-        list(args),
-        node.kwargs,
-        np.asarray(out) if isinstance(out, tuple) else out,
-        node.notes.get("source"),
-        names,
-    )
+    out = np.asarray(out) if isinstance(out, tuple) else out
+    return Call(node.op, list(args), node.kwargs, out, node.notes.get("source"), names)
 
 
 def _fault_if_unused(suspect: Suspect) -> FloatingPointError | None:
@@ -235,16 +230,14 @@ def _origin(end: Suspect, elements: Array, excuse_masks: bool = False) -> Floati
 
 def _reaching(call: Call, i: int, mask: Array) -> Array:
     """Which elements of argument `i` may have gone into the elements `mask` of the result."""
-    op, arg, g = call.op, np.asarray(call.args[i]), np.asarray(mask, float)
-    position = 0 if op.joint else i
-    rule = op.rules[position] if position < len(op.rules) else None
+    op, shape, g = call.op, np.shape(call.args[i]), np.asarray(mask, float)
+    has_rule = op.joint or (i < len(op.rules) and op.rules[i])
     is_choice = op.like in (np.where, operator.getitem, operator.setitem) or not op.selects  # a NaN wins no comparison
-    if op.moves and rule and is_choice:
-        moved = rule(g, call.out, *call.args, **call.kwargs)
-        g = dense(moved[i] if op.joint else moved)
+    if op.moves and has_rule and is_choice:
+        g = dense(dict(op.pull(g, call.out, call.args, call.kwargs, [i]))[i])
     elif not op.elementwise:
         return np.True_
-    return unbroadcast(g, np.empty(arg.shape), Node(op, [], {}, None, {})) != 0
+    return g.any(stretched_axes(g.shape, shape)).reshape(shape)
 
 
 def _explained(call: Call, causes: dict[int, Array], test: Callable[[Array], Array]) -> Array:

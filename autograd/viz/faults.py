@@ -7,7 +7,7 @@ import numpy as np
 from autograd.engine.frames import Source
 from autograd.graph import Array, Options
 from autograd.tensor import Primitive
-from autograd.viz.numerals import summary
+from autograd.viz.numerals import place_of_largest, summary
 
 OVERFLOW = "If the numbers grew too large, lower the learning rate, standardise the inputs or clip the gradients."
 ARITHMETIC = "0 * inf and inf - inf are NaN. Select with np.where(keep, x, 0) before the value enters this op."
@@ -39,18 +39,18 @@ def is_bad(x: Array) -> bool:
 
 
 def forward_fault(call: Call, elements: Array) -> FloatingPointError:
-    place = _first(elements)
+    place = place_of_largest(elements)
     headline = f"{call.op.name} gave {_element(call.out, place)} in the forward pass"
     return _fault(headline, call, _inputs(call, place), _cure(call))
 
 
 def input_fault(call: Call, i: int, elements: Array) -> FloatingPointError:
-    headline = f"{call.op.name} was given {_element(call.args[i], _first(elements))} of {call.argument(i)}"
+    headline = f"{call.op.name} was given {_element(call.args[i], place_of_largest(elements))} of {call.argument(i)}"
     return _fault(headline, call, _inputs(call, None), BAD_INPUT)
 
 
 def backward_fault(call: Call, i: int, g: Array, sent: Array) -> FloatingPointError:
-    place = _first(not_finite(sent))
+    place = place_of_largest(not_finite(sent))
     headline = f"the gradient of {call.op.name} for {call.argument(i)} is {_element(sent, place)} in the backward pass"
     at = place if np.shape(sent) == np.shape(call.out) else None
     return _fault(headline, call, [*_inputs(call, at), f"incoming gradient{_described(g, call, at)}"], _cure(call))
@@ -67,10 +67,6 @@ def _cure(call: Call) -> str:
     if any(map(is_bad, call.args)) and (call.op.elementwise or not call.op.cure):
         return ARITHMETIC
     return call.op.cure or f"Check that {call.op.name} and its slope are defined at these inputs. {OVERFLOW}"
-
-
-def _first(elements: Array) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(np.argmax(elements), np.shape(elements))))
 
 
 def _element(array: Array, place: tuple[int, ...]) -> str:
@@ -90,5 +86,5 @@ def _described(x: Array, call: Call, place: tuple[int, ...] | None) -> str:
         return f" = {x}"
     if call.op.elementwise and place is not None:
         return f" = {np.broadcast_to(x, call.out.shape)[place]} there"
-    first = f"; first {_element(x, _first(not_finite(x)))}" if is_bad(x) else ""
+    first = f"; first {_element(x, place_of_largest(not_finite(x)))}" if is_bad(x) else ""
     return f", of shape {x.shape}: {', '.join(summary(x))}{first}"

@@ -26,6 +26,21 @@ def size_of(array: Array) -> float:
     return float(np.max(np.abs(as_matrix(array)), initial=0))
 
 
+def place_of_largest(array: Array) -> tuple[int, ...]:
+    """In a mask, that is the first element that is true."""
+    return tuple(map(int, np.unravel_index(np.argmax(array), np.shape(array))))
+
+
+def stretched_axes(wide: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes along which `shape` is broadcast to `wide`."""
+    added = len(wide) - len(shape)
+    return tuple(k for k, n in enumerate(wide) if k < added or n != shape[k - added])
+
+
+def axes_in_words(axes: tuple[int, ...]) -> str:
+    return f"{'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
+
+
 def as_matrix(array: Array) -> np.ndarray:
     array = np.atleast_1d(array).astype(complex if np.iscomplexobj(array) else float, copy=False)
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])

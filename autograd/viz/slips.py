@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd.graph import Array
 from autograd.viz.formulas import Formula, Term, agree
+from autograd.viz.numerals import axes_in_words, place_of_largest
 from autograd.viz.values import Step
 
 MOST_GUESSES = 2
@@ -37,8 +38,8 @@ def _of_shape(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
     for count in range(1, answer.ndim + 1) if answer.size > truth.size else ():
         for axes in itertools.combinations(range(answer.ndim), count):
             if (summed := answer.sum(axes)).size == truth.size and agree(summed.reshape(truth.shape), truth):
-                which = f"axis {axes[0]}" if count == 1 else f"axes {', '.join(map(str, axes))}"
-                yield f"a sum over {which} is missing. The value was broadcast along {'it' if count == 1 else 'them'}"
+                them = "it" if count == 1 else "them"
+                yield f"a sum over {axes_in_words(axes)} is missing. The value was broadcast along {them}"
     if answer.shape == truth.shape[::-1]:
         yield "it has the shape of the transpose"
     if answer.size != truth.size and np.isclose(answer.sum(), truth.sum(), 1e-6, 0):
@@ -68,35 +69,26 @@ def _of_numbers(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
         yield "the sign is wrong"
     elif truth.ndim > 1 and agree(answer.mT, truth):
         yield "it is the transpose"
-    elif (
-        truth.any()
-        and np.isfinite(ratio := (answer.flat[abs(truth).argmax()] / truth.flat[abs(truth).argmax()]).real)
-        and ratio
-    ):
-        size = abs(float(ratio))
-        exact = Fraction(size).limit_denominator(12) if size >= 1 else 1 / Fraction(1 / size).limit_denominator(12)
-        is_exact = abs(exact - size) <= 1e-5 * size and exact != 1
-        is_exact &= min(exact.as_integer_ratio()) == 1 or max(exact.as_integer_ratio()) <= 12
-        if agree(answer, np.asarray(truth * ratio)) and (is_exact or np.unique(truth).size > 1):
-            times = (
-                IN_WORDS.get(exact, f"{exact} times" if exact > 1 else f"{exact} of")
-                if is_exact
-                else f"{size:.6g} times"
-            )
-            cause = _mean_or_sum(exact, truth) if is_exact else ""
-            sign = ", with the wrong sign" * bool(ratio < 0)
-            yield f"it is {'exactly ' * is_exact}{times} the right value{sign}: a constant factor is off{cause}"
+    elif truth.any():
+        yield from _of_a_factor(answer, truth)
 
 
-def _mean_or_sum(ratio: Fraction, truth: np.ndarray) -> str:
-    counts = {*truth.shape, truth.size} - {1, 2}
-    return (
-        ", as if a mean were taken for a sum"
-        if 1 / ratio in counts
-        else ", as if a mean's division were missing"
-        if ratio in counts
-        else ""
-    )
+def _of_a_factor(answer: np.ndarray, truth: np.ndarray) -> Iterator[str]:
+    place = place_of_largest(abs(truth))
+    ratio = (answer[place] / truth[place]).real
+    if not (ratio and np.isfinite(ratio) and agree(answer, np.asarray(truth * ratio))):
+        return
+    size, counts = abs(float(ratio)), {*truth.shape, truth.size} - {1, 2}
+    exact = Fraction(size).limit_denominator(12) if size >= 1 else 1 / Fraction(1 / size).limit_denominator(12)
+    is_simple = min(exact.as_integer_ratio()) == 1 or max(exact.as_integer_ratio()) <= 12
+    what = f"the right value{', with the wrong sign' * bool(ratio < 0)}: a constant factor is off"
+    if is_simple and abs(exact - size) <= 1e-5 * size and exact != 1:
+        times = IN_WORDS.get(exact, f"{exact} times" if exact > 1 else f"{exact} of")
+        what += ", as if a mean were taken for a sum" * (1 / exact in counts)
+        what += ", as if a mean's division were missing" * (exact in counts)
+        yield f"it is exactly {times} {what}"
+    elif np.unique(truth).size > 1:  # one number is always some multiple of another
+        yield f"it is {size:.6g} times {what}"
 
 
 def _of_the_rule(answer: np.ndarray, rule: Formula | None, name_of: NameOf) -> Iterator[str]:
@@ -119,10 +111,8 @@ def _spoilings(node: ast.AST, spelled: Callable[[ast.expr], str]) -> Iterator[tu
         yield node.value, f"the transpose of {spelled(node.value)} is missing"
     if isinstance(node, ast.keyword) and node.arg == "axis" and isinstance(node.value, ast.Constant):
         for axis in range(4):
-            yield (
-                ast.keyword("axis", ast.Constant(axis)),
-                f"the sum is over axis {axis}, and should be over axis {spelled(node.value)}",
-            )
+            words = f"the sum is over axis {axis}, and should be over axis {spelled(node.value)}"
+            yield ast.keyword("axis", ast.Constant(axis)), words
     if not isinstance(node, ast.BinOp):
         return
     left, right = node.left, node.right
@@ -143,7 +133,7 @@ def _spoilings(node: ast.AST, spelled: Callable[[ast.expr], str]) -> Iterator[tu
 
 
 def _first_difference(answer: np.ndarray, truth: np.ndarray) -> str:
-    place = np.unravel_index(np.argmax(abs(answer - truth)), truth.shape)
-    where = f" at [{', '.join(map(str, place))}]" if place else ""
+    place = place_of_largest(abs(answer - truth))
+    where = f" at {list(place)}" if place else ""
     is_close = np.allclose(answer, truth, 1e-3, 0)
     return f"it is {answer[place]:.7g}{where}, and should be {truth[place]:.7g}" + ". Was it rounded?" * bool(is_close)

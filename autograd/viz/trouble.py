@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd.viz.colours import FIRST, MUTED
-from autograd.viz.faults import is_bad
+from autograd.viz.faults import is_bad, not_finite
+from autograd.viz.numerals import place_of_largest
 from autograd.viz.values import Step, Value
 
 
@@ -19,6 +20,11 @@ class Trouble(NamedTuple):
     @property
     def colour(self) -> str:
         return MUTED if self.is_harmless else FIRST
+
+    @property
+    def source(self) -> Value:
+        """The value whose op, or whose op's rule, gave it."""
+        return self.step.source if self.step else self.value
 
     def is_at(self, step: Step) -> bool:
         return step is self.step if self.step else step.source is self.value
@@ -53,6 +59,6 @@ def first_trouble(values: list[Value], steps: list[Step]) -> Trouble | None:
 
 
 def _first_element(array: np.ndarray) -> tuple[str, str]:
-    place = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+    place = place_of_largest(not_finite(array))
     word = "NaN" if np.isnan(array[place]) else "-inf" if array[place].real < 0 else "inf"
-    return word, f", at [{', '.join(map(str, place))}]" if place else ""
+    return word, f", at {list(place)}" if place else ""
