@@ -41,10 +41,10 @@ class Arithmetic:
 
     def _element(self, node: ast.expr, places: Array) -> ast.expr:
         """The arithmetic for these elements of the node's result."""
-        name = _name_of(node)
-        if not self.value(node).ndim and not MARKS.search(unparse(node)):
+        name, is_constant = _name_of(node), not MARKS.search(unparse(node))
+        if is_constant and not self.value(node).ndim:
             return node
-        if isinstance(node, ast.Name) or len(self.gaps) > MOST_GAPS or not MARKS.search(unparse(node)):
+        if is_constant or isinstance(node, ast.Name) or len(self.gaps) > MOST_GAPS:
             return self._gap(node, places)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
             return self._product(node, places)
@@ -96,10 +96,8 @@ class Arithmetic:
         a, b = np.broadcast_arrays(a, b)  # each with an axis for the row, the column and the term
 
         def term(k: int) -> ast.expr:
-            left, right = (
-                self._element(node.left, a[..., k].flat[places]),
-                self._element(node.right, b[..., k].flat[places]),
-            )
+            left = self._element(node.left, a[..., k].flat[places])
+            right = self._element(node.right, b[..., k].flat[places])
             return ast.BinOp(left, ast.Mult(), right)
 
         return self._added(a.shape[-1], places, term)

@@ -11,9 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from autograd.graph import Array
+from autograd.viz.colours import Scale
 from autograd.viz.folding import Card, Folding
 from autograd.viz.formulas import Formula, Term
 from autograd.viz.names import Box, printable
+from autograd.viz.numerals import size_of
 from autograd.viz.passes import Pass
 from autograd.viz.values import Step, Value, statement
 
@@ -55,7 +57,7 @@ class Diagram(Folding):
     def __init__(self, whole: Pass, max_nodes: int, opened: Collection[Box] = (), inside: Card | None = None) -> None:
         super().__init__(inside.values if inside else whole.values, max_nodes, opened, inside)
         self.whole, self.opened = whole, opened
-        self.visible = {x for card in self.cards for x in (*card.results, *card.parameters)}
+        self.visible = {x for card in self.cards for x in card.shown}
         groups: dict[object, Delivery] = {}
         steps = [step for value in inside.values for step in whole.steps_from[value]] if inside else whole.steps
         for step in sorted((step for step in steps if step.target in self.visible), key=lambda step: step.number):
@@ -68,6 +70,11 @@ class Diagram(Folding):
             self.sent_by[delivery.source].append(delivery)
         self.leave_out_the_middle(whole.trouble and whole.trouble.value)
         self._formulas: dict[Delivery, Formula] = {}
+
+    def scale(self) -> Scale:
+        """Colours for the gradients in sight. One that is only rounding error has no say."""
+        shown = [x for card in self.cards if not card.is_middle for x in card.shown if x.gradient is not None]
+        return Scale(size for x in shown if (size := size_of(x.gradient)) > x.noise)
 
     def inside(self, card: Card) -> Diagram:
         return Diagram(self.whole, self.max_nodes, self.opened, card)
@@ -126,18 +133,15 @@ class Diagram(Folding):
         card, target, steps = delivery.source, delivery.target, delivery.steps
         if not card.is_folded:  # its gradient may go by the name of another, which is hidden
             formula, own = steps[0].formula, Term(card.values[0], True)
-            return (
-                formula._replace(known={**formula.known, own.mark: own})
-                if not all(map(self._is_visible, formula.terms))
-                else formula
-            )
+            is_in_sight = all(map(self._is_visible, formula.terms))
+            return formula if is_in_sight else formula._replace(known={**formula.known, own.mark: own})
         terms = {"g": Term(card.results[0], True), "x": Term((self.inputs(card) or [target])[0])}
         terms |= {
             x.target.name.rpartition(".")[2]: Term(x.target) for x in self.sent_by[card] if x.target.kind == "parameter"
         }
         known = {term.mark: term for term in terms.values()}
         role = "x" if target is terms["x"].value else target.name.rpartition(".")[2]
-        words = dict((card.module and card.module.in_words) or ()).get(role)
+        words = card.module.in_words.get(role) if card.module and card.module.in_words else None
         if len(steps) <= MOST_PARALLEL and not (words and len(card.ops) > 1):
             found = self.whole.in_terms([step.formula for step in steps], self._is_visible, SHORT)
             if found and (not words or (found.is_code and len(found.template) <= len(words) + 8)):

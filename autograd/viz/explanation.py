@@ -54,7 +54,7 @@ class BackwardPass:
     def _dot(self, direction: str, step: int | None, blank: bool, **attributes: str) -> str:
         self._check_options(direction, step)
         if direction not in self._pictures:
-            picture = Picture(self._diagram, direction)
+            picture = Picture(self._diagram, direction, self._diagram.scale())
             with contextlib.suppress(ImportError):  # the source can be written with no Graphviz to measure it
                 picture.reshape(may_cut=True)
             self._pictures[direction] = picture
@@ -130,9 +130,8 @@ def _boxes_of(opened: Opened, nests: set[tuple[Box, ...]]) -> set[Box]:
         return {box for nest in nests for box in nest if opened}
     found: set[Box] = set()
     for wanted in [opened] if isinstance(opened, str | Block) else opened:
-        if not (
-            matches := [nest for nest in nests if any(wanted == box.path or id(wanted) == box.block for box in nest)]
-        ):
+        matches = [nest for nest in nests if any(wanted == box.path or id(wanted) == box.block for box in nest)]
+        if not matches:
             paths = sorted({box.path for nest in nests for box in nest})
             raise ValueError(
                 f"opened: {wanted!r} is not a module of this pass. Those include {', '.join(paths[:8]) or 'none'}."

@@ -36,6 +36,10 @@ class Card:
         return [value for value in reversed(self.values) if value.kind == "parameter"] if self.is_folded else []
 
     @property
+    def shown(self) -> list[Value]:
+        return self.results + self.parameters
+
+    @property
     def ops(self) -> list[Value]:
         return [value for value in self.values if value.op]
 
@@ -54,7 +58,7 @@ class Folding:
         ops = Counter(box for value in values if value.op for box in self.boxes[value])
         closed = {box for box, count in ops.items() if box.in_words is not None or count == 1}.difference(opened)
         self._close(closed)
-        self.is_brief = sum(len(card.results) + len(card.parameters) for card in self.cards) > max_nodes
+        self.is_brief = sum(len(card.shown) for card in self.cards) > max_nodes
         # Folding the one model that holds everything would leave nothing to see.
         shallowest = 0 if len({boxes[0] for boxes in self.boxes.values() if boxes}) > 1 else 1
         for level in reversed(range(shallowest, max(map(len, self.boxes.values())))):
@@ -83,10 +87,8 @@ class Folding:
             value = card.values[0]
             host = card_of[users[value][0]] if len(users[value]) == 1 and not card.module else None
             is_part = value.kind == "parameter" or (value.is_invented and value.op and value.op.like in ARITHMETIC)
-            has_room = (
-                host and not host.module and len(host.ops) < LARGEST_FORMULA and len(host.values) < 2 * LARGEST_FORMULA
-            )
-            if host and is_part and has_room and value in self.own and host.boxes == card.boxes:
+            has_room = host and len(host.ops) < LARGEST_FORMULA and len(host.values) < 2 * LARGEST_FORMULA
+            if host and not host.module and is_part and has_room and value in self.own and host.boxes == card.boxes:
                 host.values.append(value)
                 card_of[value] = host
             else:
@@ -134,7 +136,7 @@ class Folding:
         parts = []
         if self.is_brief and any(card.is_folded and not card.is_middle for card in self.cards):
             what = "module" if any(card.module for card in self.cards) else "formula"
-            has_arrays = any(value.shape for card in self.cards for value in (*card.results, *card.parameters))
+            has_arrays = any(value.shape for card in self.cards for value in card.shown)
             parts.append(f"each {what} is one card" + ", with the largest entry of each gradient" * has_arrays)
         if count := sum(len(card.values) for card in self.cards if card.is_middle):
             parts.append(f"{count:,} in the middle are left out")
@@ -162,6 +164,5 @@ def excerpt(steps: Sequence[T], must_stay: Callable[[T], bool]) -> list[T | list
 
 
 def left_out(first: int, last: int) -> str:
-    return (
-        f"Folded: steps {first:,} to {last:,} are left out." if first < last else f"Folded: step {first:,} is left out."
-    )
+    which = f"steps {first:,} to {last:,} are" if first < last else f"step {first:,} is"
+    return f"Folded: {which} left out."

@@ -129,7 +129,7 @@ def total(formulas: list[Formula]) -> Formula:
 @np.errstate(all="ignore")
 def agree(a: Array, b: Array, noise: float = 0) -> bool:
     """Whether two arrays have one shape, and differ only by rounding. `noise` is what cancellation may have left."""
-    if a is None or a.shape != b.shape or a.dtype.kind not in "fciub":
+    if a is None or b is None or a.shape != b.shape or a.dtype.kind not in "fciub":
         return False
     eps = max([np.finfo(x.dtype).eps for x in (a, b) if x.dtype.kind in "fc"], default=0)
     largest = float(np.max(abs(b[np.isfinite(b)] + 0.0), initial=0))

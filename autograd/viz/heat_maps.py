@@ -25,9 +25,7 @@ class Numbers:
         self.scale, self.room = scale, MOST_GAPS_FILLED
         self.maps: dict[str, int] = {}
         self.palette: dict[str, int] = {}
-        self.elements: dict[str, dict[int, str]] = defaultdict(
-            dict
-        )  # those that arithmetic mentions, by array and place
+        self.elements: dict[str, dict[int, str]] = defaultdict(dict)  # those in the arithmetic, by array and place
 
     def record(self) -> dict:
         return {"maps": [*map(json.loads, self.maps)], "palette": [*self.palette], "elements": self.elements}
@@ -74,8 +72,6 @@ class Numbers:
 
 def _largest_of_each_block(sizes: np.ndarray) -> np.ndarray:
     """The flat places of at most HEAT_MAP elements. A NaN counts as the largest, so none is hidden."""
-    if sizes.shape[0] <= HEAT_MAP[0] and sizes.shape[1] <= HEAT_MAP[1]:
-        return np.arange(sizes.size).reshape(sizes.shape)
     rows, columns = (
         np.linspace(0, n, min(n, most) + 1, dtype=int).tolist() for n, most in zip(sizes.shape, HEAT_MAP, strict=True)
     )

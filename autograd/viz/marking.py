@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autograd.backward import sweep
 from autograd.engine.conjugates import conj
-from autograd.engine.sums import Patch, unbroadcast, whole
+from autograd.engine.sums import whole
 from autograd.graph import Array, Node
+from autograd.tensor import leaf
 from autograd.viz.formulas import Formula, Term, agree
 from autograd.viz.matching import Matching, as_numbers
 from autograd.viz.names import printable
@@ -70,7 +72,7 @@ class Marks:
         marks = []
         for value in sorted(self._pass.values, key=self._turn):
             spoiled = [step for step in self._pass.steps_to[value] if step.source in errors]
-            parts = {step: _sent(step.source, step.position, errors[step.source]) for step in spoiled}
+            parts = {step: _sent(step, errors[step.source]) for step in spoiled}
             if spoiled:
                 errors[value] = None if any(part is None for part in parts.values()) else sum(parts.values())
                 causes[value] = next(filter(None, (causes[step.source] for step in spoiled)), "")
@@ -103,7 +105,7 @@ class Marks:
         sent = {x: x.outgoing + parts.get(x, 0) for x in steps if x.sent is not None and parts.get(x, 0) is not None}
         found = slips(answer, expected, sent if len(sent) == len(steps) else {}, _spoiled(rule, errors), self._name_of)
         remark = "; ".join(found) + (f" (besides what it inherits from {cause})" if cause else "")
-        if twin := next((x for x in self._pass.values if x.shape == value.shape and _has_gradient(x, answer)), None):
+        if twin := next((x for x in self._pass.values if x.shape == value.shape and agree(answer, x.gradient)), None):
             remark += f". These numbers are the gradient of {self._name_of(Term(twin))}" * ("should be" in remark)
         return Mark(key, "wrong", remark, self._written(key, [rule] if rule else [x.formula for x in steps[:6]]))
 
@@ -112,10 +114,8 @@ class Marks:
         lines = [f"{key} = {' + '.join(x.written(self._name_of) for x in formulas) or 1}"]
         terms = [term for formula in formulas for term in formula.terms]
         for term in terms:  # the list grows as the definitions bring in more names
-            steps = self._pass.steps_to[term.value]
-            parts = [x.formula for x in steps] if term.is_gradient else [term.value.formula] if term.value.op else []
             is_theirs = term.value in (self._keys if term.is_gradient else self._names).values()
-            if term.value.is_invented and not is_theirs and 0 < len(parts) <= MOST_DEFINED:
+            if term.value.is_invented and not is_theirs and (parts := self._pass.parts(term, MOST_DEFINED)):
                 lines.append(f"where {term.name} = {' + '.join(x.written(self._name_of) for x in parts)}")
                 terms += [x for x in dict.fromkeys(x for part in parts for x in part.terms) if x not in terms]
             if len(lines) > MOST_DEFINED:
@@ -177,10 +177,6 @@ def _fitted(answer: Array, value: Value) -> Array:
     return answer
 
 
-def _has_gradient(value: Value, numbers: Array) -> bool:
-    return value.gradient is not None and agree(numbers, value.gradient)
-
-
 def _spoiled(rule: Formula | None, errors: dict[Value, Array]) -> Formula | None:
     """The rule, reading the student's earlier gradients in place of the true ones."""
 
@@ -202,14 +198,13 @@ def _differs_only_at_kinks(answer: Array, truth: np.ndarray, steps: list[Step]) 
     return bool(fits and agree(np.where(abs(answer - truth) <= leeway, truth, answer), truth))
 
 
-def _sent(source: Value, position: int, g: Array) -> Array:
-    """What the op's rule makes of another gradient than the true one."""
-    op, target = source.op, source.inputs[position]
-    if g is None or not op or isinstance(source.array, tuple) or not source.is_kept:
+def _sent(step: Step, g: Array) -> Array:
+    """What the step makes of another gradient than the true one. It is a sweep of one edge."""
+    source, target = step.source, leaf()
+    is_bundle = isinstance(source.array, tuple) or isinstance(step.target.array, tuple)  # of an op's several outputs
+    if g is None or not source.op or is_bundle or not source.is_kept:
         return None
-    g = source.with_siblings(
-        conj(np.asarray(g, source.array.dtype)), {i: 0 * x.array for i, x in source.siblings.items()}
-    )
-    out = source.with_siblings(source.array, {i: x.array for i, x in source.siblings.items()})
-    part = dict(op.pull(g, out, source.args, source.kwargs, [position]))[position]
-    return conj(whole(part) if isinstance(part, Patch) else unbroadcast(part, target.array, Node(op, [], {}, out, {})))
+    g = source.with_siblings(conj(np.asarray(g, source.array.dtype)), lambda x: 0 * x.array)
+    out = source.with_siblings(source.array, lambda x: x.array)
+    node = Node(source.op, source.args, source.kwargs, out, {step.position: target})
+    return conj(whole(dict(sweep({node: g}))[target]))

@@ -53,8 +53,7 @@ class Matching:
         # Two zero biases have the same numbers. Then the student's gradient tells which is meant.
         for name, found in options.items():
             answer = as_numbers(self.given.get(f"d{name}"))
-            right = [x for x in found if x.gradient is not None and agree(answer, x.gradient, x.noise)]
-            options[name] = right or found
+            options[name] = [x for x in found if agree(answer, x.gradient, x.noise)] or found
         for name, found in sorted(options.items(), key=lambda item: len(item[1])):
             if found:
                 self.names[name] = min(found, key=lambda x: (x.gradient is None, x in self.names.values()))

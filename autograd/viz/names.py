@@ -2,9 +2,9 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,15 @@ from autograd.transforms.checkpoint import Checkpoint
 LARGEST_CONTAINER = 1000
 
 
-class Box(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Box:
     """One call of a module."""
 
     key: str
     path: str
     kind: str
     block: int  # its id
-    in_words: tuple[tuple[str, str], ...] | None  # a layer's rules
+    in_words: Mapping[str, str] | None  # a layer's rules
 
     @property
     def title(self) -> str:
@@ -112,17 +113,8 @@ class Namer:
         if scope and id(scope) not in self._boxes:
             block, boxes = scope[0](), self.boxes(scope[1])
             if block is not None:
-                path = printable(self.of_object.get(id(block), ""))
-                kind, words = printable(type(block).__name__), block.rules_in_words()
-                boxes += (
-                    Box(
-                        f"module{len(self._boxes)}",
-                        path,
-                        kind,
-                        id(block),
-                        None if words is None else tuple(words.items()),
-                    ),
-                )
+                path, kind = printable(self.of_object.get(id(block), "")), printable(type(block).__name__)
+                boxes += (Box(f"module{len(self._boxes)}", path, kind, id(block), block.rules_in_words()),)
             self._boxes[id(scope)] = boxes
         return self._boxes[id(scope)]
 

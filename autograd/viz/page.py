@@ -35,11 +35,8 @@ class Page:
 
     def _repr_html_(self) -> str:
         # A frame of its own keeps each page's ids, styles and keys apart from the notebook's.
-        title, page, style = (
-            html.escape(self.title),
-            html.escape(self.text),
-            "width: 100%; height: 720px; border: 1px solid #ccd",
-        )
+        title, page = html.escape(self.title), html.escape(self.text)
+        style = "width: 100%; height: 720px; border: 1px solid #ccd"
         return f'<iframe title="{title}" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 

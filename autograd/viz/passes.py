@@ -1,15 +1,13 @@
 """A recorded pass as a whole: what each gradient is made of, and rules that span several steps."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from autograd.graph import Array
-from autograd.viz.colours import Scale
 from autograd.viz.formulas import Formula, Term, total
-from autograd.viz.numerals import size_of
 from autograd.viz.trouble import Trouble, first_trouble
 from autograd.viz.values import Step, Value
 
@@ -29,11 +27,6 @@ class Pass:
     @cached_property
     def trouble(self) -> Trouble | None:
         return first_trouble(self.values, self.steps)
-
-    def scale(self, shown: Iterable[Value]) -> Scale:
-        """Colours for these gradients. One that is only rounding error has no say."""
-        sizes = ((size_of(value.gradient), value.noise) for value in shown if value.gradient is not None)
-        return Scale(size for size, noise in sizes if size > noise)
 
     def must_be_shown(self, step: Step) -> bool:
         is_last = step.target.kind == "parameter" and step.received == step.target.contributions
@@ -59,14 +52,14 @@ class Pass:
             unknown = [term for term in formula.terms if not is_known(term)]
             if len(formula.template) > longest or not unknown:
                 return formula if len(formula.template) <= longest else None
-            parts = {term: [*self._parts(term)] for term in unknown}
+            parts = {term: self.parts(term) for term in unknown}
             if not all(each and all(part.is_code for part in each) for each in parts.values()):
                 return None
             formula = formula.opened({term: total(each) for term, each in parts.items()})
         return None
 
-    def _parts(self, term: Term) -> Iterator[Formula]:
-        if term.is_gradient and term.value.contributions <= DEEPEST:
-            yield from (step.formula for step in self.steps_to[term.value])
-        elif not term.is_gradient and term.value.op:
-            yield term.value.formula
+    def parts(self, term: Term, most: int = DEEPEST) -> list[Formula]:
+        """The formulas that add up to a term, or none if they are over `most`."""
+        if not term.is_gradient:
+            return [term.value.formula] if term.value.op else []
+        return [step.formula for step in self.steps_to[term.value]] if term.value.contributions <= most else []

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from autograd.viz import labels, layout
-from autograd.viz.colours import CURRENT, FAINT, FIRST, MUTED
+from autograd.viz.colours import CURRENT, FAINT, FIRST, MUTED, Scale
 from autograd.viz.diagram import Delivery, Diagram
 from autograd.viz.drawing import Measures, measure
 from autograd.viz.folding import Card
@@ -22,12 +22,10 @@ LONGEST = 3  # times its other side
 
 
 class Picture:
-    def __init__(self, diagram: Diagram, direction: str = "down") -> None:
-        self.diagram, self.is_down = diagram, direction == "down"
+    def __init__(self, diagram: Diagram, direction: str, scale: Scale) -> None:
+        self.diagram, self.scale, self.is_down = diagram, scale, direction == "down"
         self.arrows = diagram.arrows()
         self.ids = {card: f"card{k}" for k, card in enumerate(diagram.cards)}
-        shown = (x for card in diagram.cards if not card.is_middle for x in (*card.results, *card.parameters))
-        self.scale = diagram.whole.scale(shown)
         self.drops = layout.like_a_page(diagram) if self.is_down else dict.fromkeys(diagram.pairs, 1)
         self.strips = dict.fromkeys(diagram.cards, 0)
         self.gap = 0.16  # inches between rows

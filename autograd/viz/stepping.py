@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections import deque
 
 from autograd.viz.colours import INK
 from autograd.viz.diagram import Delivery, Diagram
@@ -36,17 +35,17 @@ def as_page(diagram: Diagram, direction: str = "down", step: int | None = None) 
 class _Record:
     def __init__(self, top: Diagram, direction: str) -> None:
         self.whole, self.direction, self.top = top.whole, direction, top
-        self.scale = Picture(top).scale
+        self.scale = top.scale()
         self.numbers = Numbers(self.scale)
         self.arrays: dict[str, int] = {}  # the map of each, by its key
         self.homes: dict[Value, int] = {}  # the outermost view that shows each value
 
     def all(self) -> dict:
         diagrams, opens = self._diagrams()
-        parents = {inner: (k, card) for k, each in enumerate(opens) for card, inner in each.items()}
         views = [self._view(k, diagram, opens[k]) for k, diagram in enumerate(diagrams)]
-        for inner, (outer, card) in parents.items():
-            views[inner] |= {"outer": outer, "title": card.module.title if card.module else card.results[0].name}
+        for outer, each in enumerate(opens):
+            for card, inner in each.items():
+                views[inner] |= {"outer": outer, "title": card.module.title if card.module else card.results[0].name}
         for k, diagram in reversed([*enumerate(diagrams)]):  # what no view shows is found in the card that holds it
             self.homes = dict.fromkeys(diagram.own, k) | self.homes
         is_few, trouble = len(self.whole.values) <= MOST_LISTED, self.whole.trouble
@@ -62,27 +61,24 @@ class _Record:
         }
         if trouble:
             where = {"value": trouble.value.number, "step": trouble.step and trouble.step.number}
-            where["view"] = self._innermost(diagrams, trouble.step.source if trouble.step else trouble.value)
+            where["view"] = self._innermost(diagrams, trouble.source)
             record["trouble"] = {"word": trouble.word, "message": trouble.message, "colour": trouble.colour, **where}
         return record | self.numbers.record()
 
     def _diagrams(self) -> tuple[list[Diagram], list[dict[Card, int]]]:
         """Outermost first. And for each, which of them its cards open."""
         diagrams, opens, room = [self.top], list[dict[Card, int]](), MOST_CARDS
-        waiting, trouble = deque(diagrams), self.whole.trouble
-        while waiting:
-            diagram = waiting.popleft()
+        trouble = self.whole.trouble
+        for diagram in diagrams:  # which grows on the way
             opens.append({})
             for card in dict.fromkeys([*diagram.cards, *diagram.unit_of.values()]):
-                is_wanted = (room > 0 and (card.module or card in diagram.cards)) or (
-                    trouble and trouble.value in card.values
-                )
+                has_trouble = trouble and trouble.value in card.values
+                is_wanted = has_trouble or (room > 0 and (card.module or card in diagram.cards))
                 is_all = len(card.values) == len(diagram.own) and diagram is not self.top and not card.module
                 has_more = len(card.ops) > 1 or (card.is_folded and diagram.is_brief and card in diagram.cards)
                 if is_wanted and has_more and not card.is_middle and not is_all:
                     opens[-1][card] = len(diagrams)
                     diagrams.append(diagram.inside(card))
-                    waiting.append(diagrams[-1])
                     room -= len(diagrams[-1].cards)
         return diagrams, opens
 
@@ -114,8 +110,7 @@ class _Record:
         return key
 
     def _view(self, number: int, diagram: Diagram, opens: dict[Card, int]) -> dict:
-        picture = Picture(diagram, self.direction)
-        picture.scale = self.scale
+        picture = Picture(diagram, self.direction, self.scale)
         picture.reshape(may_cut=False)
         written = Labels(diagram, self.scale, opens={*opens})
         svg = render(picture.dot(written), "svg").decode()
@@ -130,9 +125,7 @@ class _Record:
             "picture": _plain(svg),
             "notice": diagram.notice,
             "opens": {card.values[0].number: inner for card, inner in opens.items()},
-            "cards": {
-                name: [x.number for x in (*card.results, *card.parameters)] for card, name in picture.ids.items()
-            },
+            "cards": {name: [x.number for x in card.shown] for card, name in picture.ids.items()},
             "forward": view.forward(),
             "backward": steps,
             "growth": {
@@ -178,44 +171,35 @@ class _View:
                 frame, card = self._about(value, formula := diagram.making(value)), diagram.unit_of[value]
                 read = map(Term, [*diagram.inputs(card), *card.parameters][:8])
                 frame["operands"] = frame["operands"] or [*map(self.record.key, read)]
-                frames.append(
-                    frame
-                    | {"result": self.record.key(Term(value)), "sums": self.numbers.arithmetic(formula, value.data)}
-                )
+                frame |= {"result": self.record.key(Term(value)), "sums": self.numbers.arithmetic(formula, value.data)}
+                frames.append(frame)
         return frames
 
     def backward(self) -> list[dict]:
         diagram, root = self.diagram, self.diagram.outputs[0]
-        shown = excerpt(diagram.deliveries, lambda x: any(map(diagram.whole.must_be_shown, self._steps_behind(x))))
-        self.counts: dict[Value, set[int]] = {}
+        shown = excerpt(diagram.deliveries, self._must_be_shown)
+        counts: dict[Value, set[int]] = {}
         for x in shown:
             if isinstance(x, Delivery) and x.is_one_of_several:
-                self.counts.setdefault(x.target, set()).add(x.steps[-1].received)
-        self.totals = {value: diagram.whole.totals(value, counts) for value, counts in self.counts.items()}
+                counts.setdefault(x.target, set()).add(x.steps[-1].received)
+        self.totals = {value: diagram.whole.totals(value, each) for value, each in counts.items()}
         first = min((step.number for x in diagram.own for step in diagram.whole.steps_from[x]), default=1) - 1
-        remark = (
-            f"The pass starts from the gradient of {root.name} itself."
-            if not first
-            else f"The gradient of {root.name} has arrived."
-        )
-        start = self._about(root, None) | {
-            "number": first,
-            "incoming": self.record.key(Term(root, True)),
-            "remark": remark,
-        }
-        frames = [
-            self._frame(x)
-            if isinstance(x, Delivery)
-            else {"number": x[-1].number, "remark": left_out(x[0].number, x[-1].number)}
-            for x in shown
-        ]
-        return [start, *frames]
+        gradient = f"gradient of {root.name}"
+        remark = f"The {gradient} has arrived." if first else f"The pass starts from the {gradient} itself."
+        start = {"number": first, "incoming": self.record.key(Term(root, True)), "remark": remark}
+        frames = [self._about(root, None) | start]
+        for x in shown:
+            if isinstance(x, Delivery):
+                frames.append(self._frame(x))
+            else:
+                frames.append({"number": x[-1].number, "remark": left_out(x[0].number, x[-1].number)})
+        return frames
 
-    def _steps_behind(self, delivery: Delivery) -> list:
-        trouble = self.diagram.whole.trouble
-        source = trouble and (trouble.step.source if trouble.step else trouble.value)
-        is_here = source and self.diagram.unit_of.get(source) is delivery.source
-        return [*delivery.steps, *(self.diagram.whole.steps_from[source] if source and is_here else [])]
+    def _must_be_shown(self, delivery: Delivery) -> bool:
+        whole, steps = self.diagram.whole, delivery.steps
+        if whole.trouble and self.diagram.unit_of.get(whole.trouble.source) is delivery.source:
+            steps = steps + whole.steps_from[whole.trouble.source]
+        return any(map(whole.must_be_shown, steps))
 
     def _frame(self, delivery: Delivery) -> dict:
         target, formula, count = delivery.target, self.diagram.formula(delivery), delivery.steps[-1].received

@@ -38,7 +38,7 @@ class Named(NamedTuple):
     """An operand that a formula should mention by name, and the numbers that a rule is to see for it."""
 
     term: Term
-    array: Array = None
+    array: Array
 
 
 class Mathematics(Notation):
@@ -82,11 +82,9 @@ class Mathematics(Notation):
         if isinstance(x, np.ndarray) and x.ndim:
             if x.dtype.kind == "f" and (np.all(x == 1) or not x.any()):
                 return Expression(f"{'ones' if x.any() else 'zeros'}({x.shape})")
-            return (
-                Expression(f"array({x.tolist()})")
-                if 0 < x.size <= MOST_NUMBERS
-                else self.words(f"<array {x.shape}>", ATOM)
-            )
+            if 0 < x.size <= MOST_NUMBERS:
+                return Expression(f"array({x.tolist()})")
+            return self.words(f"<array {x.shape}>", ATOM)
         x = x[()] if isinstance(x, np.ndarray) else x
         if isinstance(x, float | np.floating):
             return _decimal(x)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from autograd.graph import Array, Options
 from autograd.tensor import Primitive
 from autograd.viz.formulas import Formula, Term
 from autograd.viz.names import Box, printable
+from autograd.viz.numerals import axes_in_words, stretched_axes
 from autograd.viz.transcribing import Named, call, for_users_gradients, trace
 
 LONGEST_OPENED = 100  # characters. Beyond that, a fused op reads better by its name
@@ -47,6 +48,7 @@ class Value:
     siblings: dict[int, Value] = field(default_factory=dict)  # the others, which only its rule reads
     boxes: tuple[Box, ...] = ()
     line: str = ""
+    _traced: dict[tuple[int, bool], list[Formula]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name} {self.shape}>"
@@ -93,9 +95,11 @@ class Value:
             text = self.formula.text  # the name alone would hide the arithmetic
         return printable(f"{self.name} = {text}")
 
-    def with_siblings(self, own: Array, others: dict[int, Array]) -> Array:
+    def with_siblings(self, own: Array, of_sibling: Callable[[Value], Array]) -> Array:
         """As its op has an output or a gradient: alone, or in a tuple."""
-        return own if self.output is None else tuple(others.get(i, own) for i in range(len(others) + 1))
+        if self.output is None:
+            return own
+        return tuple(own if i == self.output else of_sibling(self.siblings[i]) for i in range(len(self.siblings) + 1))
 
     def rules(self, position: int) -> Iterator[Formula]:
         """What the op's rule computes for one argument: as it is written, and then with fused ops opened up."""
@@ -107,20 +111,12 @@ class Value:
             found = self._traced[index, inline][position - index :][:1]
             yield from (x for x in found if not inline or len(x.template) <= LONGEST_OPENED)
 
-    @cached_property
-    def _traced(self) -> dict[tuple[int, bool], list[Formula]]:
-        return {}
-
     def _trace(self, index: int, inline: bool) -> list[Formula]:
         assert self.op
         rule = self.op.rules[index]
         g = blank_like(self.array) if self.whole_gradient is None else self.whole_gradient
-        g = self.with_siblings(
-            Named(Term(self, True), conj(g)), {i: blank_like(x.array) for i, x in self.siblings.items()}
-        )
-        out = self.with_siblings(
-            Named(Term(self), self.array), {i: Named(Term(x), x.array) for i, x in self.siblings.items()}
-        )
+        g = self.with_siblings(Named(Term(self, True), conj(g)), lambda x: blank_like(x.array))
+        out = self.with_siblings(Named(Term(self), self.array), lambda x: Named(Term(x), x.array))
         is_complex = any(np.iscomplexobj(x) for x in (self.array, *self.args) if not isinstance(x, slice))
         rule = for_users_gradients(rule, self.op) if is_complex else rule
         # The terms are left out of what is kept, since a value that pointed at itself would outlive the pass.
@@ -159,8 +155,7 @@ class Step:
 
     @property
     def summed_axes(self) -> tuple[int, ...]:
-        added = len(self.rule_shape) - len(self.target.shape)
-        return tuple(k for k, n in enumerate(self.rule_shape) if k < added or n != self.target.shape[k - added])
+        return stretched_axes(self.rule_shape, self.target.shape)
 
     @cached_property
     def formula(self) -> Formula:
@@ -200,8 +195,7 @@ class Step:
         """What the engine did beyond applying the rule."""
         notes = ["unused elements send back 0"] if self.masked else []
         if axes := self.summed_axes:
-            which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(map(str, axes))}"
-            notes.append(f"summed over {which}: {self.rule_shape} → {self.target.shape}")
+            notes.append(f"summed over {axes_in_words(axes)}: {self.rule_shape} → {self.target.shape}")
         if self.target.contributions > 1:
             notes.append(f"{self.received} of {self.target.contributions} contributions received")
         return notes
