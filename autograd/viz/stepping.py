@@ -24,7 +24,8 @@ USUAL = re.compile(
     f' (xml:space="preserve"|text-anchor="start"|font-family="{MONO}"|'
     f'font-size="11.00"|fill="{INK}"(?=>)|stroke="none")'
 )
-PARTS = "backward.html", "backward.css", "stage.js", "figures.js", "backward.js"
+SCRIPTS = "stage.js", "picture.js", "figures.js", "arithmetic.js", "panel.js", "search.js", "backward.js"
+PARTS = "backward.html", "backward.css", *SCRIPTS
 
 
 def as_page(diagram: Diagram, direction: str = "down", step: int | None = None) -> Page:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 
 import autograd
@@ -18,7 +16,7 @@ def as_page(findings: Diagnosis, recorder: Recorder) -> autograd.Page:
 
     run, fit = recorder.history, recorder.fit
     record = {
-        "findings": [*map(dataclasses.asdict, findings)],
+        "findings": [str(finding).splitlines() for finding in findings],
         "verdict": findings.verdict,
         "count": run.count,
         "curve": {"steps": run.steps, "losses": run.loss},

@@ -1,4 +1,4 @@
-// Arrays in the panel, and the arithmetic behind a number. An array's key is "v12" for a value and "g12" for its gradient.
+// Arrays in the panel, as tables and heat maps. An array's key is "v12" for a value and "g12" for its gradient.
 const { values, arrays, maps, palette, elements } = record;
 const valueOf = (key) => values[key.slice(1)];
 const nameOf = (key) => valueOf(key)[key[0] === "g" ? "gradient" : "name"];
@@ -31,23 +31,6 @@ function figure(key, map = maps[arrays[key]], name = nameOf(key)) {
   table.style.setProperty("--letters", widths.reduce((a, b) => a + b));
   whole.append(caption, table);
   return whole;
-}
-
-// One line, such as dW[0, 1] = 0.5 * (-2) + 1 * 3 = 2. `lit` is given the key and the place of each term.
-function workedOut(start, { template, gaps, results }, place, lit) {
-  const line = element("code", start);
-  const parts = template.split(/ǂ(\d+)/);
-  parts.forEach((part, i) => {
-    if (i % 2 === 0) return line.append(part.replaceAll(" * ", " × "));
-    const [key, places] = gaps[part];
-    const text = elements[key][places[place]];
-    const isBare = !/^-|j$/.test(text) || (/(^|\(|, )$/.test(parts[i - 1]) && !parts[i + 1].startsWith("**") && !/j$/.test(text));
-    const term = line.appendChild(element("mark", isBare ? text : `(${text})`));
-    if (key in arrays) term.dataset.tip = subscripted(nameOf(key), maps[arrays[key]].shape, places[place]);
-    lit.push([key, places[place]]);
-  });
-  if (parts.length !== 3 || parts[0] || parts[2]) line.append(` = ${results[place]}`);
-  return line;
 }
 
 function showTip(target) {

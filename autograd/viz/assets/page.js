@@ -1,6 +1,7 @@
 // What every page has: its data, and a player that moves through frames. Names reach a page only as text.
 "use strict";
 const byId = (id) => document.getElementById(id);
+const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
 const record = JSON.parse(byId("record").textContent);
 
 function element(tag, text = "", properties = {}) {
@@ -21,6 +22,19 @@ const player = {
   milliseconds: 1400,
   timer: null,
   draw: null, // a page sets this. It shows a frame, and returns the words for its position
+
+  // Go where the URL says, and draw again whenever `box` changes width. In a notebook it may get its first one late.
+  start(followAddress, box, onNewWidth) {
+    addEventListener("hashchange", followAddress);
+    followAddress();
+    let width = box.clientWidth;
+    new ResizeObserver(() => {
+      if (width === box.clientWidth) return;
+      onNewWidth?.();
+      this.show(this.current);
+      width = box.clientWidth;
+    }).observe(box);
+  },
 
   show(index) {
     this.current = Math.max(0, Math.min(this.last, index));

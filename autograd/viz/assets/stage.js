@@ -17,8 +17,7 @@ const stage = {
 
   // As large as its width allows, but never too small to read.
   reset() {
-    const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-    this.centre(Math.max(rem / 17, Math.min(rem / 10, this.box.clientWidth / this.width)));
+    this.centre(Math.max(rem() / 17, Math.min(rem() / 10, this.box.clientWidth / this.width)));
   },
 
   fit() {

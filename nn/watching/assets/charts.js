@@ -1,7 +1,6 @@
 // Small charts in SVG. Each is drawn for the width that its box has now. A null stands for a NaN or an inf.
 const COLOURS = ["#e8890c", "#1c6fd1", "#1a9a6a", "#c2409b", "#7a5cd6", "#8a6d3b", "#00a3b4", "#d1392b", "#6b7a8f", "#9aa300"];
 const [NEGATIVE, POSITIVE] = COLOURS;
-const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
 
 function shape(parent, tag, attributes = {}, text = "") {
   const made = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));

@@ -9,9 +9,9 @@ const allUpdates = [1e-4, 1e-2, ...frames.flatMap((frame) => names.map((name) =>
 let edges = "weights";
 
 function drawFindings() {
-  const boxes = findings.map(({ code, layer, evidence, cure }) => {
+  const boxes = findings.map(([heading, ...paragraphs]) => {
     const box = element("div");
-    box.append(element("b", layer ? `${code} at layer ${layer}` : code), element("p", evidence), element("p", `Cure: ${cure}`));
+    box.append(element("b", heading), ...paragraphs.map((text) => element("p", text)));
     return box;
   });
   byId("findings").append(...(boxes.length ? boxes : [element("div", record.verdict, { className: curve.losses.length ? "healthy" : "" })]));
@@ -118,12 +118,4 @@ for (const [id, isShown] of Object.entries(shown)) byId(`${id}-part`).hidden = !
 byId("fit-key").textContent = data?.problem ?? "";
 Object.assign(player, { last: Math.max(frames.length - 1, 0), milliseconds: 120 });
 drawFindings();
-addEventListener("hashchange", followAddress);
-followAddress();
-
-// Also runs once the page first has a size, which in a notebook may be long after loading.
-let pageWidth = document.body.clientWidth;
-new ResizeObserver(() => {
-  if (pageWidth !== document.body.clientWidth) player.show(player.current);
-  pageWidth = document.body.clientWidth;
-}).observe(document.body);
+player.start(followAddress, document.body);
