@@ -59,12 +59,14 @@ def sample(X: Rows) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(len(X), count, replace=False))
 
 
-def record_output(model: Module, X: np.ndarray) -> Array:
-    """The model's output with its graph, even under no_grad."""
-    return _recording(lambda: model(X))
+def try_out(model: Module, X: np.ndarray) -> Array:
+    """The model's output in eval mode, with its graph."""
+    with scratch_attributes(model):
+        return _recording(lambda: model.eval()(X))
 
 
 def _recording(function: Callable[[], Array]) -> Array:
+    """What the function returns, with its graph even under no_grad."""
     results = []
 
     def run() -> float:
@@ -76,7 +78,7 @@ def _recording(function: Callable[[], Array]) -> Array:
 
 
 def _record(model: Module, X: np.ndarray, y: np.ndarray, loss: Loss) -> tuple[Array, Tensor]:
-    output = record_output(model, X)
+    output = _recording(lambda: model(X))
     value = _recording(lambda: loss(output, y))
     if not any(p.requires_grad for p in model.parameters()) and (not isinstance(value, Tensor) or value.is_leaf):
         raise ValueError(

@@ -7,8 +7,8 @@ from collections.abc import Container, Iterable, Iterator
 import numpy as np
 
 from autograd import Graph, Operation, Tensor
-from nn.diagnosis.inspection import Inspection, record_output
-from nn.diagnosis.scratch import own_code, scratch_attributes
+from nn.diagnosis.inspection import Inspection, try_out
+from nn.diagnosis.scratch import own_code
 from nn.diagnosis.structure import Structure, is_product
 from nn.diagnosis.symptoms import Finding
 from nn.layers.activations import Array, log_softmax_op, sigmoid_op, softmax_op
@@ -97,8 +97,7 @@ def rows_mixed(seen: Inspection) -> Iterator[Finding]:
         return
 
     def run(rows: np.ndarray) -> Tensor | None:
-        with scratch_attributes(model):
-            return next(iter(tensors_in(record_output(model.eval(), rows))), None)
+        return next(iter(tensors_in(try_out(model, rows))), None)
 
     def differ(a: Array, b: Array, row: int) -> bool:
         if np.shape(a)[:1] != (len(X),) or np.shape(a) != np.shape(b) or not np.isfinite([a, b]).all():
@@ -106,12 +105,9 @@ def rows_mixed(seen: Inspection) -> Iterator[Finding]:
         return bool(np.max(abs(a[row] - b[row]), initial=0) > np.finfo(a.dtype).eps ** 0.4 * np.max(abs(a), initial=0))
 
     together, again = run(X), run(X)
-    if (
-        together is None
-        or again is None
-        or together.dtype.kind != "f"
-        or not np.array_equal(together.numpy(), again.numpy())
-    ):
+    if together is None or again is None or together.dtype.kind != "f":
+        return
+    if not np.array_equal(together.numpy(), again.numpy()):
         return  # it draws random numbers of its own
     for row in 0, len(X) - 1:
         if (alone := run(X[[row] * len(X)])) is not None and differ(together.numpy(), alone.numpy(), row):

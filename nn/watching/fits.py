@@ -7,7 +7,7 @@ import base64
 import numpy as np
 
 from autograd import Graph, Tensor
-from nn.diagnosis.inspection import record_output, sample
+from nn.diagnosis.inspection import sample, try_out
 from nn.diagnosis.scratch import scratch_attributes
 from nn.diagnosis.structure import Structure, by_unit
 from nn.layers.activations import sigmoid, softmax
@@ -25,9 +25,9 @@ class Fit:
     def __init__(self, model: Module, X: Table, y: Table) -> None:
         with scratch_attributes(model):
             X, y = as_rows(model, X, y)
-            rows = sample(X)
-            self.model, self.rows, self.y = model, X[rows], y[rows]
-            record_output(model.eval(), self.rows)  # if the model refuses them, better now than after training
+        rows = sample(X)
+        self.model, self.rows, self.y = model, X[rows], y[rows]
+        try_out(model, self.rows)  # if the model refuses them, better now than after training
         self.targets = self.y.reshape(len(rows), -1).real
         self.inputs = self.rows[0].size if self.rows.dtype.kind == "f" else 0
         self.problem = "" if self.inputs in (1, 2) else "The fit is drawn only for one or two inputs that are numbers."
@@ -41,6 +41,7 @@ class Fit:
         axes = np.linspace(self.low, self.high, SIDE if self.inputs == 2 else LINE).T
         self.grid = np.stack(np.meshgrid(*axes), -1).reshape(-1, *self.rows.shape[1:]).astype(self.rows.dtype)
 
+    @np.errstate(all="ignore")
     def maps(self, trained: Structure | None = None) -> dict | None:
         """The output on the grid, and each hidden unit's. `trained` is a pass of training, which shows the loss."""
         if self.problem:
@@ -51,15 +52,11 @@ class Fit:
                 x.op is mse_op or x.op.like in (np.square, np.power, np.absolute) for x in after
             )
         try:
-            with scratch_attributes(self.model), np.errstate(all="ignore"):
-                output = record_output(self.model.eval(), self.grid)
-                seen, table = Structure(self.model, Graph(output)), output.numpy()
-                layers, handed_on = chain(seen)[:-1], activations(seen)
-                units = [by_unit(handed_on[x].out, x.axes()[2])[:MOST_UNITS] for x in layers]
-                return {
-                    "output": self._output(table.reshape(len(self.grid), -1).real),
-                    "units": [*map(self._units, units)],
-                }
+            output = try_out(self.model, self.grid)
+            seen, table = Structure(self.model, Graph(output)), output.numpy().reshape(len(self.grid), -1).real
+            handed_on = activations(seen)
+            units = [by_unit(handed_on[x].out, x.axes()[2])[:MOST_UNITS] for x in chain(seen)[:-1]]
+            return {"output": self._output(table), "units": [*map(self._units, units)]}
         except Exception as error:  # a picture must never stop the training
             self.problem = f"The fit is not drawn, since the model refused a grid of inputs: {error}"
             return None
@@ -100,10 +97,10 @@ class Fit:
         if self.inputs == 1:
             heights = y if labels is None or self.outputs == 1 else labels[:, None] == np.arange(self.outputs)
             targets = {"heights": heights.T[:MOST_CURVES].astype(float)}
+        elif labels is not None and self.outputs > 1:
+            targets = {"classes": labels}
         else:
-            targets = (
-                {"classes": labels} if self.outputs > 1 and labels is not None else {"levels": self._scaled(y[:, 0])}
-            )
+            targets = {"levels": self._scaled(y[:, 0])}
         return {"low": self.low, "high": self.high, "points": self.rows[chosen].reshape(len(y), -1), **targets}
 
 
