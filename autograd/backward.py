@@ -30,7 +30,7 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
     """Yield each node with its gradient, given the gradients to start from, such as {loss.node: 1}.
 
     Whatever used a node is newer than it. So by the time a node is the newest one waiting,
-    all that used it have had their turn, and its gradient is complete.
+    all that used it have had their turn, and its gradient is complete. The leaves come last.
     """
     totals = dict(seeds)  # what each node has been sent so far
     waiting = sorted(map(newest_first, seeds))  # a heap: heappop takes out its smallest entry
@@ -38,8 +38,8 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
         _, node = heappop(waiting)
         g = totals.pop(node)
         yield node, g
-        for i, part in step(node, whole(g), node.parents):  # x[i] sends back just that row; whole() adds the zeros
-            parent, part = node.parents[i], unbroadcast(part, node.args[i], node)  # sum over what NumPy stretched
+        for i, part in step(node, whole(g), node.parents):  # after x[i], g is just that row: whole() adds the zeros
+            parent, part = node.parents[i], unbroadcast(part, node.args[i], node.op)  # sum over what NumPy stretched
             if parent in totals:
                 add_into(totals, parent, part)  # totals[parent] += part, since it was used twice
                 continue
@@ -55,15 +55,17 @@ def newest_first(node: Node) -> tuple[int, Node]:
 
 @np.errstate(all="ignore")  # NumPy need not warn of a NaN that the second sweep removes
 def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
-    """Run a sweep to its end, and collect the gradients of the `wanted` nodes."""
-    found, choosy = {}, []
+    """Run a sweep to its end, and collect the gradients of the `wanted` nodes.
+
+    An element that np.where left out should send back 0, but 0 * inf is NaN. If that may have happened,
+    it sweeps again, `masked`: more slowly, keeping track of which elements were used.
+    """
+    found, selecting = {}, []
     for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):
         if wanted(node):
             found[node] = whole(g)
-        if node.op.may_leave_out:
-            choosy.append(node)
-    # An element that np.where left out should send back 0, but 0 * inf is NaN. If that may have
-    # happened, sweep again, more slowly, keeping track of which elements were used.
-    if not masked and masks.would_help(seeds, choosy, found):
+        if node.op.may_leave_out:  # some of its arguments' elements
+            selecting.append(node)
+    if not masked and masks.nan_may_be_spurious(seeds, selecting, found):
         return gradients(seeds, step, wanted, masked=True)
     return found

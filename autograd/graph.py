@@ -19,11 +19,11 @@ Options = dict[str, Any]  # an op's keyword arguments, such as axis=0
 clock = itertools.count()  # next(clock) is a number larger than any that it gave before
 
 # A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
-recording: ContextVar[object] = ContextVar("recording", default=True)  # false inside no_grad()
+recording: ContextVar[object] = ContextVar("recording", default=True)  # inside no_grad(), it tests false
 
 
 class Layers(threading.local):
-    running: Scope = None  # the layers that this thread is now inside. explain() draws a box round each
+    running: Scope = None  # only for pictures, which draw a box round the ops of each layer
 
 
 layers = Layers()
@@ -43,8 +43,8 @@ class Node:
         self.parents = parents  # position -> node, for each argument that needs a gradient
         self.time = next(clock)  # so a node is always newer than its parents
         self.tensor: Callable[[], Tensor | None] = nobody  # call it to get the Tensor whose .grad this node fills
-        self.cache: Cache | None = None  # set if `out` or `args` has a mere shape in place of a large array
-        self.scope = layers.running
+        self.cache: Cache | None = None  # if large arrays were dropped to save memory, this supplies them again
+        self.scope = layers.running  # the layers that it was made inside
         self.notes: Options = {}  # for features to write on, such as the name that a picture shows
 
 
@@ -52,8 +52,12 @@ def nobody() -> None:
     """In place of a weak reference, for a node that has no Tensor."""
 
 
+def disowned() -> None:
+    """The same, for a node whose Tensor has been written to. Unlike `nobody`, it is never replaced."""
+
+
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
-    """The roots and all that they were made from, back to the time `since`. `grad` and `explain` use this."""
+    """The roots and all that they were made from, for `grad` and `explain`. It stops at nodes older than `since`."""
     found = set(roots)
     queue = list(found)
     for node in queue:  # which grows on the way

@@ -13,8 +13,8 @@ from autograd.backward import Gradients, Parts, Step, Wanted, gradients, on_arra
 from autograd.engine import cache, errors, inputs, lifetimes
 from autograd.engine.members import Members
 from autograd.engine.storage import Storage, accumulate
-from autograd.engine.traits import Described, Traits
-from autograd.graph import Array, Node, Options, nobody, recording
+from autograd.engine.traits import HasTraits, Traits
+from autograd.graph import Array, Node, Options, disowned, nobody, recording
 
 Rule = Callable[..., Array] | None
 
@@ -27,8 +27,8 @@ class Tensor(Members):
     >>> x.grad
     array([2., 4.])
 
-    `Members` gives it an ndarray's operators and methods. Each of those, and each NumPy function
-    that is handed a Tensor, calls the matching `Primitive` in ops/.
+    `Members` gives it a name, and an ndarray's operators and methods. Each of those, and each NumPy
+    function that is handed a Tensor, calls the matching `Primitive` in ops/.
     """
 
     __slots__ = ("_storage", "node")
@@ -36,7 +36,7 @@ class Tensor(Members):
     def __init__(
         self, data: object, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
-        self._storage = Storage(inputs.first_value(data, requires_grad, dtype))
+        self._storage = Storage(inputs.initial_array(data, requires_grad, dtype))
         self.node: Node | None = None  # a constant has no node, and so gets no gradient
         if requires_grad:
             attach(self, leaf())
@@ -45,7 +45,7 @@ class Tensor(Members):
     def backward(self, gradient: object = None, *, retain_graph: bool = False) -> None:
         """Add the gradient of this Tensor to the `.grad` of every Tensor that it was made from.
 
-        The graph then lasts until the next backward pass, or with `retain_graph` for as long as you hold it.
+        The graph lasts until the next backward pass, so you can still look at it. `retain_graph` keeps it for good.
         """
         root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
         step = on_retained_arrays if retain_graph else on_arrays
@@ -55,7 +55,7 @@ class Tensor(Members):
 
     @property
     def storage(self) -> Storage:
-        """Holds the numbers and the gradient, and sees to it that no write reaches a graph."""
+        """Holds the numbers and the gradient. It copies on write, so a graph keeps the values that it saw."""
         return interpreter.get().storage_of(self)
 
     @property
@@ -70,7 +70,7 @@ class Tensor(Members):
     @property
     def data(self) -> Array:
         """The numbers, as a writable ndarray. Writes are not recorded, and change no existing graph."""
-        return inputs.lend_data(self)
+        return inputs.writable_array(self)
 
     @data.setter
     def data(self, data: object) -> None:
@@ -89,7 +89,7 @@ def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) ->
 def attach(tensor: Tensor, node: Node | None) -> None:
     """Give `tensor` a new history, as `t[i] = v` does. Its old node no longer fills its `.grad`."""
     if tensor.node and tensor.node.tensor() is tensor:
-        tensor.node.tensor = lambda: None
+        tensor.node.tensor = disowned
     tensor.node = node
     if node:
         node.tensor = ref(tensor)
@@ -100,7 +100,7 @@ def has_tensor(node: Node) -> bool:
     return node.tensor() is not None
 
 
-class Primitive(Described):
+class Primitive(HasTraits):
     """A NumPy function, with one rule `rule(g, out, *args, **kwargs)` for each argument.
 
     Given `g`, the gradient of the output, a rule returns the gradient of its argument:
@@ -115,7 +115,7 @@ class Primitive(Described):
         self.forward: Callable[..., Array] = forward
         self.rules: Sequence[Any] = rules
         self.wrap: Callable[..., Array] = wrap  # an op with several outputs replaces this, to make a Tensor of each
-        self.describe(forward, **traits)  # its name, and facts such as "it is elementwise"
+        self.set_traits(forward, **traits)  # its name, and facts such as `elementwise`, `joint` and `moves`
 
     def __call__(self, *args: object, **kwargs: object) -> Array:
         return interpreter.get().apply(self, args, kwargs)
@@ -147,24 +147,24 @@ class Interpreter:
 
     def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
-        records = op.rules and recording.get()
-        will_hold = records or op.moves  # a node holds on to the numbers, and so may an op such as reshape
+        should_record = op.rules and recording.get()
+        will_keep = should_record or op.moves  # a node keeps the numbers, and so does a view such as reshape makes
         values: list[Array] = []
-        parents, others, size = {}, [], 0
+        parents, not_tensors, size = {}, [], 0  # the first two go by position, which is len(values) at the time
         for arg in args:
             if isinstance(arg, Tensor):
-                value = arg._storage.read(will_hold)
+                value = arg._storage.read(will_keep)  # a later write to the Tensor will then leave these alone
                 size += value.size
-                if records and arg.node:
+                if should_record and arg.node:
                     parents[len(values)] = arg.node
                 values.append(value)
             else:
-                others.append(len(values))
+                not_tensors.append(len(values))
                 values.append(arg)
-        if len(others) == len(args):  # no Tensors, so this is plain NumPy
+        if len(not_tensors) == len(args):  # no Tensors, so this is plain NumPy
             return op.forward(*args, **kwargs)
-        for i in others:  # a node gets its own copy of an ndarray, since you may write to yours later
-            values[i] = inputs.operand(args[i], op, keep=parents)
+        for i in not_tensors:  # a node gets its own copy of an ndarray, since you may write to yours later
+            values[i] = inputs.operand(args[i], op, keep=bool(parents))
 
         try:
             out = op.forward(*values, **kwargs)
@@ -177,12 +177,12 @@ class Interpreter:
         if not parents or out.dtype.kind not in "fc":  # integers and booleans have no gradient
             return op.wrap(out)
         node = Node(op, values, kwargs, out, parents)
-        if size + out.size > op.small:  # usually 16,384 elements
+        if size + out.size > op.small:  # how many elements count as few: usually 16,384
             cache.trim(node, args)  # forget the large arrays that no rule will read
         return op.wrap(out, node)
 
     def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
-        return gradients(seeds, step, wanted, masked)
+        return gradients(seeds, step, wanted, masked)  # the function in backward.py
 
     def storage_of(self, tensor: Tensor) -> Storage:
         return tensor._storage  # jit gives a private copy instead
@@ -196,4 +196,5 @@ def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """The step for grad(grad(f)). The rules run on Tensors, so they are recorded, and the gradient has a gradient."""
     out, args = cache.values_of(node)
     tensors = [inputs.as_tensor(arg, node.parents.get(i)) for i, arg in enumerate(args)]
-    return node.op.pull(inputs.as_tensor(g), inputs.as_tensor(out, node, node.op.wrap), tensors, node.kwargs, positions)
+    out = inputs.as_tensor(out, node, node.op.wrap)  # tied to its node, since a rule such as tanh's depends on it
+    return node.op.pull(inputs.as_tensor(g), out, tensors, node.kwargs, positions)

@@ -7,7 +7,6 @@ until the backward pass has been by. If anyone asks after that, the recorded ops
 from __future__ import annotations
 
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from autograd.engine.bytecode import reads_parameter
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
 from autograd.graph import Array, Node
@@ -187,21 +187,5 @@ def reads(op: Primitive, positions: tuple[int, ...]) -> frozenset[int]:
 @functools.lru_cache(maxsize=1024)
 def _read_by(codes: tuple[CodeType | None, ...], overflows: bool, last: int) -> frozenset[int]:
     # Masks read an output that may overflow. And `out` is a rule's second parameter, after g.
-    read = (i for i in range(OUT, last + 1) if any(code is None or _reads_parameter(code, i + 2) for code in codes))
+    read = (i for i in range(OUT, last + 1) if any(code is None or reads_parameter(code, i + 2) for code in codes))
     return frozenset({*read, *[OUT] * overflows})
-
-
-def _reads_parameter(code: CodeType, number: int) -> bool:
-    """Whether a function does anything with a parameter but ask for its shape or dtype."""
-    import dis
-
-    if number >= code.co_argcount or "locals" in code.co_names:  # it may be among the *args
-        return True
-    name, steps = code.co_varnames[number], list(dis.get_instructions(code))
-    for step, following in itertools.pairwise(steps):
-        is_variable = step.opcode in dis.haslocal or step.opcode in dis.hasfree
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # some instructions take two
-        asks_for_shape = following.opname == "LOAD_ATTR" and following.argval in ("shape", "ndim", "size", "dtype")
-        if is_variable and (name in names[:-1] or (name == names[-1] and not asks_for_shape)):
-            return True
-    return False

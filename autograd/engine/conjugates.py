@@ -11,10 +11,10 @@ from autograd.graph import Array
 
 def conj(x: Array) -> Array:
     """`np.conj`, at no cost for real numbers."""
-    if x.dtype.kind != "c":
-        return x
     if issubclass(type(x), tuple):  # an op's several outputs
         return type(x)(map(conj, x))
+    if x.dtype.kind != "c":
+        return x
     return np.asarray(np.conj(x)) if type(x) is np.ndarray else np.conj(x)
 
 

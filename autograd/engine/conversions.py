@@ -10,8 +10,7 @@ from numpy.typing import DTypeLike
 
 from autograd import tensor as core
 from autograd.engine import errors, frames
-from autograd.engine.disguise import hidden_from_hasattr, is_adapted, is_disguised, note_cut, refusal, run, run_of
-from autograd.engine.modes import run_with
+from autograd.engine.disguise import cut, hidden_from_hasattr, is_adapted, is_disguised, refusal
 from autograd.graph import Array, recording
 
 if TYPE_CHECKING:
@@ -32,8 +31,7 @@ class Conversions:
     @_unless_disguised
     def numpy(self: Any) -> np.ndarray:
         """A copy of the numbers, as an ndarray."""
-        note_cut(self)
-        return self.storage.reveal(np.array, "numpy()")
+        return cut(self).storage.reveal(np.array, "numpy()")
 
     def item(self: Array, *index: int | tuple[int, ...]) -> float:
         """The one number in this Tensor, as a Python number."""
@@ -41,18 +39,16 @@ class Conversions:
             return (self.ravel() if len(index) == 1 and np.ndim(index[0]) == 0 else self)[index].item()
         if self.size != 1:
             raise ValueError(f"item() needs one element, not shape {self.shape}. Use .numpy(), or reduce it first.")
-        note_cut(self)
-        return self.storage.reveal(lambda value: value.item(), "item()")
+        return cut(self).storage.reveal(lambda value: value.item(), "item()")
 
     def tolist(self: Array) -> list:
-        note_cut(self)
-        return self.storage.reveal(lambda value: value.tolist(), "tolist()")
+        return cut(self).storage.reveal(lambda value: value.tolist(), "tolist()")
 
     def __array__(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if self.requires_grad and frames.name_of_caller() == ("pandas", "dot"):
             return _one_by_one(self)
         if self.requires_grad:
-            raise run_with(run, run_of(self), errors.to_ndarray)
+            raise errors.to_ndarray()
         if not copy and is_adapted() and type(self.data) is np.ndarray:
             return np.asarray(self.data, dtype)  # it stands for an ndarray, which would be shared
         if copy is False:
@@ -69,9 +65,8 @@ class Conversions:
 
     def _as_number(self: Array, kind: type) -> Array:
         if self.requires_grad and recording.get() and not self.node.notes.get("finished"):
-            raise run_with(run, run_of(self), errors.to_number)
-        note_cut(self)
-        return self.storage.reveal(lambda value: kind(value.item()), "float()")
+            raise errors.to_number()
+        return cut(self).storage.reveal(lambda value: kind(value.item()), "float()")
 
     def __int__(self: Array) -> int:
         return self.storage.reveal(lambda value: int(value.item()), "int()")
@@ -94,13 +89,11 @@ class Conversions:
         return hash(self.storage.reveal(lambda value: value.item(), "a look-up"))
 
     def __round__(self: Array, digits: int | None = None) -> float:
-        if digits:
-            note_cut(self)
-        return self.storage.reveal(lambda value: round(value.item(), digits), "round()")
+        return (cut(self) if digits else self).storage.reveal(lambda value: round(value.item(), digits), "round()")
 
     def __format__(self: Array, spec: str) -> str:
-        note_cut(self)
-        return _printed(self, formatter={"all": lambda number: format(number, spec)}) if spec else repr(self)
+        shown = cut(self)
+        return _printed(shown, formatter={"all": lambda number: format(number, spec)}) if spec else repr(shown)
 
     def __repr__(self) -> str:
         tensor, prefix = cast("Tensor", self), f"{type(self).__name__}("

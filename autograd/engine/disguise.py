@@ -6,7 +6,7 @@ is remembered, since an `except` in the function may have swallowed it and gone 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -16,19 +16,26 @@ import numpy as np
 from autograd.engine import frames
 from autograd.engine.dispatch import F
 from autograd.engine.modes import run_with
+from autograd.engine.trees import leaves
 from autograd.graph import Array, Node
 
 T = TypeVar("T")
 E = TypeVar("E", bound=BaseException)
+Cut = tuple[Node, frames.Source]  # whose numbers were taken out of the graph, and where
 
 
 class Run:
     """One call of a function by a transform."""
 
     def __init__(
-        self, start: int, has_plain_inputs: bool, is_adapted: bool = False, inputs: Collection[Node] = ()
+        self,
+        start: int,
+        has_plain_inputs: bool,
+        is_adapted: bool = False,
+        inputs: Collection[Node] = (),
+        bend: Callable[[Array], Array] | None = None,  # gives a Tensor to take the numbers from instead
     ) -> None:
-        self.outer, self.inputs = run.get(), inputs
+        self.outer, self.inputs, self.bend = run.get(), inputs, bend
         self.is_adapted: bool = is_adapted or bool(self.outer and self.outer.is_adapted)
         self.has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
         self.at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
@@ -39,7 +46,7 @@ class Run:
             self.since = min(self.since, start)
         self.refusal: BaseException | None = None
         self.refused_at = ""
-        self.cuts: dict[Node, frames.Source] = {}  # whose numbers were taken out of the graph, and where
+        self.cuts: list[Cut] = []
 
     def call(self, function: Callable[..., T], *args: object) -> T:
         """`function(*args)`. What Tensors had to refuse on the way is raised, whatever the function made of it."""
@@ -69,16 +76,22 @@ run: ContextVar[Run | None] = ContextVar("run", default=None)
 _under_way: set[Run] = set()  # in all threads
 
 
-def run_of(tensor: Array) -> Run | None:
-    """The run that is under way. In a worker thread that it has started, only the Tensor's history can tell."""
-    if (now := run.get()) or not (_under_way and tensor.node):
+def _runs_behind(tensor: Array) -> Iterator[Run]:
+    """The runs whose inputs it was made from. In a worker thread, that is the only sign of the run that started it."""
+    times = _inherited(tensor.node, "inputs", _times_of_inputs) if tensor.node else ()
+    return (each for each in [*_under_way] if any(node.time in times for node in each.inputs))
+
+
+def _times_of_inputs(node: Node, of_parents: list[frozenset[int]]) -> frozenset[int]:
+    return frozenset([node.time] * ("is input" in node.notes)).union(*of_parents)
+
+
+def current_run() -> Run | None:
+    """For a message: this thread's run, or else that of a Tensor which the engine has been handed here."""
+    if (now := run.get()) or not _under_way:
         return now
-    newest = _inherited(tensor.node, "newest input", _time_of_newest_input)
-    return next((each for each in [*_under_way] if any(node.time == newest for node in each.inputs)), None)
-
-
-def _time_of_newest_input(node: Node, of_parents: list[int]) -> int:
-    return node.time if node.notes.get("is input") else max(of_parents, default=-1)
+    handed = (x for x in leaves(frames.our_variables()) if hasattr(type(x), "_stands_in") and hasattr(x, "node"))
+    return next((each for tensor in handed for each in _runs_behind(tensor)), None)
 
 
 def _inherited(node: Node, note: str, combine: Callable[[Node, list], T]) -> T:
@@ -96,7 +109,8 @@ def _inherited(node: Node, note: str, combine: Callable[[Node, list], T]) -> T:
 
 def is_disguised(tensor: Array) -> bool:
     """Whether the user's code, run on plain values, would have an ndarray or a number here."""
-    return tensor._stands_in or ((now := run_of(tensor)) is not None and tensor._storage.born > now.since)
+    now = run.get() or (_under_way and next(_runs_behind(tensor), None))
+    return bool(tensor._stands_in or (now and tensor._storage.born > now.since))
 
 
 @dataclass
@@ -141,13 +155,22 @@ def is_adapted() -> bool:
 
 def refusal(error: E) -> E:
     """Note an error that plain arrays would not have raised."""
-    if (now := run.get()) and now.refusal is None:
+    if (now := current_run()) and now.refusal is None:
         now.refusal, now.refused_at = error, frames.describe_line()
     return error
 
 
-def note_cut(tensor: Array) -> None:
-    if tensor.node and (now := run_of(tensor)):
-        line = frames.user_line()
-        while now:
-            now.cuts[tensor.node], now = line, now.outer
+def cut(tensor: Array) -> Array:
+    """Note that a Tensor's numbers are about to leave the graph. Returns the Tensor to take them from."""
+    if not (tensor.node and _under_way):
+        return tensor
+    runs, now = list[Run](), run.get()
+    while now:
+        runs, now = [*runs, now], now.outer
+    if len(_under_way) > len(runs):
+        runs += [each for each in _runs_behind(tensor) if each not in runs]
+    noted = runs and (tensor.node, frames.user_line())
+    for each in runs:
+        each.cuts.append(noted)  # type: ignore[arg-type]
+        tensor = each.bend(tensor) if each.bend else tensor
+    return tensor

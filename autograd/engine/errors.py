@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd.engine.disguise import is_adapted, refusal, run
+from autograd.engine.disguise import current_run, is_adapted, refusal
 
 if TYPE_CHECKING:
-    from autograd.graph import Node
     from autograd.tensor import Primitive
 
 Shape = tuple[int, ...]
@@ -28,7 +27,7 @@ class JitError(RuntimeError):
 
 def leak(how: str, fix: str, to_look: str = "", adaptable: bool = False) -> TypeError:
     """`to_look` is the way to get the numbers alone. Inside a transform, that would only cut the function in two."""
-    advice = f" For the numbers alone, use {to_look}." if to_look and not run.get() else ""
+    advice = f" For the numbers alone, use {to_look}." if to_look and not current_run() else ""
     return refusal(
         TypeError(
             f"{how} would lose the gradient of a Tensor that needs one. {fix}{advice}{_about_adapt() * adaptable}"
@@ -37,7 +36,7 @@ def leak(how: str, fix: str, to_look: str = "", adaptable: bool = False) -> Type
 
 
 def _about_adapt() -> str:
-    if not ((now := run.get()) and now.is_adapted):
+    if not ((now := current_run()) and now.is_adapted):
         return " Or leave the code as it is, and wrap the function in autograd.adapt(f)."
     if now.unread:
         return f" adapt could not read {now.unread}: its source must be in a file or a notebook cell, unedited."
@@ -63,7 +62,8 @@ def unsupported(what: str, adaptable: bool = False) -> TypeError:
         fix += " It is written in Python, so autograd.adapt(f) may see through it."
     return refusal(
         TypeError(
-            f"{what} has no gradient rule. {fix}" + " If no gradient should flow, pass t.detach()." * (not run.get())
+            f"{what} has no gradient rule. {fix}"
+            + " If no gradient should flow, pass t.detach()." * (not current_run())
         )
     )
 
@@ -115,9 +115,9 @@ def wrong_shape(where: str, given: Shape, expected: Shape) -> ValueError:
     return ValueError(f"{where}: got shape {given} for a Tensor of shape {expected}. {fix}")
 
 
-def wrong_rule_shape(node: Node, given: Shape, expected: Shape) -> ValueError:
+def wrong_rule_shape(op: Primitive, given: Shape, expected: Shape) -> ValueError:
     return ValueError(
-        f"A rule of {node.op.name} returned shape {given} for an argument of shape {expected}. "
+        f"A rule of {op.name} returned shape {given} for an argument of shape {expected}. "
         "A rule must return its argument's shape, or the shape that the argument was broadcast to."
     )
 

@@ -10,7 +10,7 @@ import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import NamedTuple
 
 from autograd.engine.ownership import other_holders
@@ -30,10 +30,16 @@ class Source(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}  {self.code}".rstrip()
 
 
-def package_of(frame: FrameType) -> str:
+def package_of(x: object) -> str:
+    """The package of a module or of its name, or that of the module that defines `x`."""
+    name = x if isinstance(x, str) else x.__name__ if isinstance(x, ModuleType) else getattr(x, "__module__", "")
+    return str(name).partition(".")[0]
+
+
+def package_running(frame: FrameType) -> str:
     """The package whose file the frame runs. A doctest borrows a module's globals, but not its file."""
     is_from_file = frame.f_code.co_filename == frame.f_globals.get("__file__")
-    return str(frame.f_globals.get("__name__")).partition(".")[0] if is_from_file else ""
+    return package_of(frame.f_globals.get("__name__")) if is_from_file else ""
 
 
 def is_ours(package: str) -> bool:
@@ -61,13 +67,13 @@ def caller_mentions(text: str) -> bool:
 def name_of_caller(skip: int = 0) -> tuple[str, str]:
     """The package and the function that called the function that calls this."""
     frame = sys._getframe(2 + skip)
-    return package_of(frame), frame.f_code.co_name
+    return package_running(frame), frame.f_code.co_name
 
 
 def user_frame() -> FrameType:
     """The innermost frame that runs the user's own code."""
     frame = sys._getframe(1)
-    while frame.f_back and ((package := package_of(frame)) in _NOT_THE_USERS or is_ours(package)):
+    while frame.f_back and ((package := package_running(frame)) in _NOT_THE_USERS or is_ours(package)):
         frame = frame.f_back
     return frame
 
@@ -89,7 +95,7 @@ def line_that_called(function: Callable[..., object]) -> Source | None:
     caller = None
     while frame:
         caller, frame = frame.f_back if frame.f_code is function.__code__ else caller, frame.f_back
-    return user_line(caller) if caller and not is_ours(package_of(caller)) else None
+    return user_line(caller) if caller and not is_ours(package_running(caller)) else None
 
 
 def rest_of_block(most: int = 30) -> list[Source]:
@@ -108,6 +114,15 @@ def local_variables(frame: FrameType) -> list[tuple[str, object]]:
     is_copy = type(held[0]) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
     if is_copy and frame.f_trace is None and other_holders(held, 0) == 1:
         held[0].clear()
+    return found
+
+
+def our_variables() -> list[object]:
+    """What the engine's own functions hold, back to where the user called it."""
+    frame, last, found = sys._getframe(2), user_frame(), list[object]()
+    while frame is not last and frame.f_back:
+        found += [value for _, value in local_variables(frame)]
+        frame = frame.f_back
     return found
 
 
@@ -134,7 +149,7 @@ def result_is_discarded() -> bool:
     while frame:
         following = (dis.opname[code] for code in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
         instruction = next((name for name in following if name != "CACHE"), "")
-        if instruction != "RETURN_VALUE" and not (instruction == "JUMP_FORWARD" and is_ours(package_of(frame))):
+        if instruction != "RETURN_VALUE" and not (instruction == "JUMP_FORWARD" and is_ours(package_running(frame))):
             return instruction == "POP_TOP" and "map" not in frame.f_code.co_names  # map is a caller with no frame
         frame = frame.f_back
     return False
@@ -150,9 +165,9 @@ def enclosing_generator(skip: int) -> FrameType | None:
         frame = frame.f_back
     while frame and frame.f_code.co_flags & _SUSPENDABLE:
         caller = frame.f_back
-        if not caller or package_of(caller) not in ("contextlib", "_pytest"):
+        if not caller or package_running(caller) not in ("contextlib", "_pytest"):
             return frame
-        while caller and package_of(caller) == "contextlib":
+        while caller and package_running(caller) == "contextlib":
             caller = caller.f_back
         frame = caller
     return None

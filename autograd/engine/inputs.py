@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from autograd import tensor as core
 from autograd.engine import errors
 from autograd.engine.conjugates import conj
-from autograd.engine.disguise import note_cut
+from autograd.engine.disguise import cut
 from autograd.engine.modes import no_grad
 from autograd.engine.snapshots import snapshot
 from autograd.graph import Array, Node, recording
@@ -37,7 +37,7 @@ def numbers(data: object, dtype: DTypeLike | None = None) -> np.ndarray:
     return array
 
 
-def first_value(data: object, requires_grad: bool, dtype: DTypeLike | None) -> np.ndarray:
+def initial_array(data: object, requires_grad: bool, dtype: DTypeLike | None) -> np.ndarray:
     """What `Tensor(data, requires_grad, dtype=dtype)` holds."""
     if requires_grad not in (False, True):
         raise errors.not_a_flag(requires_grad)
@@ -51,7 +51,7 @@ def first_value(data: object, requires_grad: bool, dtype: DTypeLike | None) -> n
     return (data if data.shape else data[...]).storage.read()  # a 0-d array, and not a scalar
 
 
-def operand(value: Array, op: core.Primitive, keep: object) -> Array:
+def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
     """An op's argument that is not a Tensor. With `keep`, it is safe from the user's later writes."""
     if type(value) in IMMUTABLE:
         return value
@@ -115,10 +115,8 @@ def new_grad(gradient: object, of: core.Tensor) -> Array:
     return gradient if gradient is of.grad else as_gradient(gradient, of, "t.grad = gradient")
 
 
-def lend_data(tensor: core.Tensor) -> Array:
-    if tensor.node:
-        note_cut(tensor)
-    return core.interpreter.get().storage_of(tensor).lend()
+def writable_array(tensor: core.Tensor) -> Array:
+    return core.interpreter.get().storage_of(cut(tensor) if tensor.node else tensor).lend()
 
 
 def replace_data(tensor: core.Tensor, data: Array) -> None:

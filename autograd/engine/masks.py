@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from autograd.backward import Gradients, Parts, Step
 
 
-def would_help(seeds: Gradients, choosy: list[Node], found: Gradients) -> bool:
-    """Whether a sweep found a NaN that may have come from an element that a `choosy` node or a seed left out."""
+def nan_may_be_spurious(seeds: Gradients, selecting: list[Node], found: Gradients) -> bool:
+    """Whether a sweep found a NaN that may have come from an element that a `selecting` node or a seed left out."""
     is_one_number = len(seeds) == 1 and not next(iter(seeds.values())).ndim  # a larger seed may be zero in places
-    if is_one_number and (not choosy or all(map(_indexes_a_leaf, choosy))):
+    if is_one_number and (not selecting or all(map(_indexes_a_leaf, selecting))):
         return False
     return any(map(has_nan, found.values()))
 
@@ -92,7 +92,7 @@ class Masked:
                 mask = reached != 0
                 part, reached = np.where(mask, part, 0), mask.astype(reached.dtype)
             if parent.parents:
-                self._send(parent, unbroadcast(reached, node.args[i], node))
+                self._send(parent, unbroadcast(reached, node.args[i], node.op))
             yield i, part
 
     def _through_rows(
@@ -153,7 +153,7 @@ def _reach(node: Node, used: Array) -> dict[int, Array]:
         parts = list(op.pull(given[0], given[1], given[2:], node.kwargs, positions))
     except np.linalg.LinAlgError:
         return {}
-    return {i: np.isnan(unbroadcast(whole(part), args[i], node)) for i, part in parts}
+    return {i: np.isnan(unbroadcast(whole(part), args[i], node.op)) for i, part in parts}
 
 
 def _like(tensor: Array, value: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy import ndarray  # looking it up in `np` on each edge would show
@@ -12,6 +13,9 @@ from autograd.engine import errors
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.engine.ownership import is_sole_owner
 from autograd.graph import Array, Node
+
+if TYPE_CHECKING:
+    from autograd.tensor import Primitive
 
 FEW_TERMS = 2048  # so many float32 numbers can be added up one by one
 MANY = 4096  # elements, from which a sum is worth some thought
@@ -86,18 +90,18 @@ def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
         totals[node] = totals[node] + part
 
 
-def unbroadcast(gradient: Array, arg: Array, node: Node) -> Array:
-    """Give a rule's result its argument's shape and dtype: what was broadcast is summed."""
+def unbroadcast(gradient: Array, arg: Array, op: Primitive) -> Array:
+    """Give a rule's result its argument's shape and dtype: what was broadcast is summed. `op` is for the error."""
     if type(gradient) is not ndarray and issubclass(type(gradient), Patch):
         return gradient
     if gradient.shape != arg.shape:
-        gradient = _summed_to(gradient, arg.shape, node)
+        gradient = _summed_to(gradient, arg.shape, op)
     if gradient.dtype is arg.dtype:
         return gradient
     return (gradient if arg.dtype.kind == "c" else gradient.real).astype(arg.dtype)
 
 
-def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:
+def _summed_to(gradient: Array, shape: tuple[int, ...], op: Primitive) -> Array:
     given = gradient.shape
     if not shape and gradient.itemsize >= 8:
         return np.add.reduce(gradient, None)
@@ -106,7 +110,7 @@ def _summed_to(gradient: Array, shape: tuple[int, ...], node: Node) -> Array:
     added = len(given) - len(shape)
     stretched = [axis for axis, n in enumerate(shape) if added < 0 or n != given[added + axis]]
     if added < 0 or [axis for axis in stretched if shape[axis] != 1]:
-        raise errors.wrong_rule_shape(node, given, shape)
+        raise errors.wrong_rule_shape(op, given, shape)
     if gradient.size > MANY and gradient.dtype.char in "fd":
         return FUNCTIONS["total"](gradient, axis=(*range(added), *[added + axis for axis in stretched])).reshape(shape)
     if added:

@@ -1,10 +1,12 @@
 """What the engine may assume about an op. docs/engine.md says when to set each trait."""
 
+import copy
 from collections.abc import Callable
-from typing import TypedDict, Unpack
+from typing import Self, TypedDict, Unpack
 
 import numpy as np
 
+from autograd.engine.frames import package_of
 from autograd.graph import Array
 
 SMALL = 16_384  # elements; a graph simply keeps an array that is no larger
@@ -31,14 +33,14 @@ class Traits(TypedDict, total=False):
     letter: str
 
 
-class Described:
+class HasTraits:
     """The traits of a `Primitive`, with their defaults."""
 
-    def describe(self, forward: Callable[..., object], **traits: Unpack[Traits]) -> None:
+    def set_traits(self, forward: Callable[..., object], **traits: Unpack[Traits]) -> None:
         if unknown := traits.keys() - Traits.__optional_keys__:
             raise TypeError(f"An op has no trait {unknown.pop()!r}. They are {', '.join(Traits.__annotations__)}.")
         is_ufunc = isinstance(forward, np.ufunc)
-        home = str(getattr(forward, "__module__", "")).partition(".")[0]
+        home = package_of(forward)
 
         # For people. No logic may depend on these.
         self.name = traits.get("name") or getattr(forward, "__name__", "op").strip("_<>")
@@ -64,6 +66,12 @@ class Described:
         self.ties = traits.get("ties")  # ties(out, *args, **kwargs) is true wherever it is exactly at a kink
         self.squared = traits.get("squared")  # for a length: its square, written without the kink
         self.small = traits.get("small", SMALL)
+
+    def but(self, **changes: object) -> Self:
+        """The same op, with some attributes changed."""
+        twin = copy.copy(self)
+        vars(twin).update(changes)
+        return twin
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

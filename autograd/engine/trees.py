@@ -43,6 +43,11 @@ def children(nest: Tree) -> dict:
     return {name: x for name, x in attributes(nest).items() if not is_setting(name, x)}
 
 
+def contents(nest: Tree) -> dict:
+    """What a nest holds, by key, settings included."""
+    return children(nest) if isinstance(nest, dict | list | tuple) else attributes(nest)
+
+
 def with_attributes(record: Tree, values: dict) -> Tree:
     """A copy of a dataclass. Its constructor is not run again, since that may change or check the values."""
     record = copy.copy(record)
@@ -75,11 +80,7 @@ def settings(tree: Tree) -> list:
     if not is_nest(type(tree)):
         return []
     inner = children(tree)
-    own = (
-        []
-        if isinstance(tree, dict | list | tuple)
-        else [x for name, x in attributes(tree).items() if name not in inner]
-    )
+    own = [x for name, x in contents(tree).items() if name not in inner]
     return own + [x for item in inner.values() for x in settings(item)]
 
 

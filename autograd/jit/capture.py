@@ -7,7 +7,7 @@ import numpy as np
 from autograd.engine.dispatch import Function
 from autograd.engine.errors import JitError
 from autograd.engine.inputs import IMMUTABLE
-from autograd.engine.trees import attributes, children, is_nest, leaves, rebuild, settings, tree_map
+from autograd.engine.trees import contents, is_nest, leaves, rebuild, settings, tree_map
 from autograd.graph import Array, Options
 from autograd.program.program import Program, Result, Var
 from autograd.program.stand_ins import Shadow, TracedNumber, Unrepeatable
@@ -49,12 +49,7 @@ def capture(f: Function, args: tuple, kwargs: Options, witness: Witness) -> Prog
 
 
 def _identities(x: object) -> object:
-    if not is_nest(type(x)):
-        return id(x)
-    return {
-        key: _identities(item)
-        for key, item in (children(x) if isinstance(x, dict | list | tuple) else attributes(x)).items()
-    }
+    return {key: _identities(item) for key, item in contents(x).items()} if is_nest(type(x)) else id(x)
 
 
 def _finish(tracer: Tracer, returned: object, arrays: list[Tensor]) -> Program:

@@ -26,7 +26,8 @@ from autograd.jit.emit import Emitter
 from autograd.jit.entry import MISS, Entry
 from autograd.jit.observed import Changes, observed_call
 from autograd.jit.verifying import run_and_compare
-from autograd.program.guards import Fact, Watch
+from autograd.program.facts import Fact
+from autograd.program.guards import Watch
 from autograd.program.program import Program
 from autograd.program.simplify import simplify
 from autograd.program.stand_ins import Unrepeatable

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import operator
 import re
 import sys
 from collections import Counter
@@ -12,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from autograd.engine.cache import IN_PLACE
-from autograd.jit.layouts import Layouts
 from autograd.jit.memory import Memory
 from autograd.ops.randomness import sample
 from autograd.program.notation import ATOM, SIGN, Expression, Notation, numpy_name
@@ -57,13 +57,12 @@ class Emitter(Notation):
     def __init__(self, program: Program) -> None:
         self.program = program
         self.memory = Memory(program, self.fills)
-        self.layouts = Layouts()
         self.names = Names()
         self.namespace: dict[str, Any] = {"np": np}
         self.setup: list[str] = []  # runs once
         self.body: list[str] = []  # runs on each call
         self.declared: dict[Any, str] = {}
-        self.fixed_views: set[Var] = set()
+        self.fixed_views: dict[Var, np.ndarray] = {}  # each with a blank array that lies as it does
         self.python_writes = program.writes  # those that are not made by native code
         self.listing: Callable[[], str] = str  # gives comments on what the source calls
         self.phase = ""
@@ -105,10 +104,9 @@ class Emitter(Notation):
         if step.like is np.transpose and step.kwargs["axes"] is None and step.out not in self.program.outputs:
             self.names.given[step.out] = self.expression(step)  # `x.T` reads best where it is used
             return
-        if step.is_view and step.out.shape and self.has_address(step.args[0]) and self.layouts.follow(step):
+        if step.is_view and step.out.shape and self.has_address(step.args[0]) and self.fix_view(step):
             operand = self.memory.home.get(step.args[0], step.args[0])
             self.setup.append(f"{self.names[step.out]} = {self.expression(step, operand)}")  # it never moves
-            self.fixed_views.add(step.out)
             return
         expression = self.in_place(step) or self.expression(step) + ".copy()" * (step in self.memory.copies)
         if self.memory.home.get(step.out, step.out).source == "state":
@@ -130,6 +128,17 @@ class Emitter(Notation):
 
     def has_address(self, var: Var) -> bool:
         return var.source in ("state", "constant") or var in self.memory.home or var in self.fixed_views
+
+    def fix_view(self, step: Instruction) -> bool:
+        """Note a view of memory that never moves, unless it is a reshape that would have to copy."""
+        var, *index = step.args
+        if var.source == "constant":
+            var.value = np.array(var.value)  # a broadcast one has gaps
+        blank = self.fixed_views[var] if var in self.fixed_views else np.empty_like(var.value)
+        window = blank[tuple(index)] if step.like is operator.getitem else step.op.forward(blank, **step.kwargs)
+        if np.may_share_memory(window, blank):
+            self.fixed_views[step.out] = window
+        return step.out in self.fixed_views
 
     def mark(self, phase: str) -> None:
         phase = "result" if phase == "update" and not self.program.writes else phase

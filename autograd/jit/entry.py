@@ -13,7 +13,8 @@ from autograd.jit.capture import is_array_argument
 from autograd.jit.emit import Emitter
 from autograd.jit.resuming import Mismatch, load
 from autograd.ops.randomness import sample
-from autograd.program.guards import HELPERS, Fact, Watch
+from autograd.program.facts import HELPERS, Fact
+from autograd.program.guards import Watch
 from autograd.program.program import Program, Result, Var
 from autograd.tensor import Tensor, wrap
 
@@ -51,8 +52,12 @@ class Entry:
         self.values: list[str] = []  # what `step` is called with
         self.arguments = iter(program.arguments)
         self.updated: set[int] = set()  # the ids of the arrays that the program writes to
+        self.alike: dict[tuple, dict[str, int]] = {}  # by shape and dtype: each array's place, and its id
         self.match(args, "args")
         self.match(kwargs, "kwargs") if kwargs else self.require("not kwargs")
+        for arrays in self.alike.values():  # the function may ask whether `a is b`
+            if len(arrays) > 1:
+                self.require(f"len({{{', '.join(f'id({x})' for x in arrays)}}}) == {len({*arrays.values()})}")
         self.require("recording.get()" if recording.get() else "not recording.get()")
         for fact in watch.facts:
             self.require(fact.test.format(self.hold(fact.holder), self.hold(fact.seen)))
@@ -95,6 +100,7 @@ class Entry:
             for key, item in attributes(x).items():
                 self.match(item, f"getattr({name}, {self.hold(key)})")
         elif is_array_argument(x):
+            self.alike.setdefault((x.shape, x.dtype), {})[place] = id(x)
             self.match_array(x, name, same_type, next(self.arguments))
         elif isinstance(x, int | float | complex | str | slice | range):
             self.require(f"{name} is {self.hold(x)} or same_number({name}, {self.hold(x)})")

@@ -1,6 +1,5 @@
 """Writing to a Tensor: `t[i] = v`, `t += v` and `out=`. Each is recorded as a new value for `t`."""
 
-import copy
 import operator
 
 import numpy as np
@@ -18,14 +17,7 @@ from autograd.ops.constants import TIES_COUNT_AS, needs_gradient, on_values, wit
 from autograd.ops.indexing import FEW, add_at, assign, is_basic, parts_of
 from autograd.tensor import Primitive, Tensor, wrap
 
-
-def _overwriting(op: Primitive) -> Primitive:
-    twin = copy.copy(op)
-    twin.forward = IN_PLACE[op.like]
-    return twin
-
-
-_OVERWRITING = {op: _overwriting(op) for op in (assign, add_at)}
+_OVERWRITING = {op: op.but(forward=IN_PLACE[op.like]) for op in (assign, add_at)}
 
 
 def _check_writable(target: Tensor, values: object) -> None:

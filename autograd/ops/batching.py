@@ -3,7 +3,6 @@
 Only forward ops are batched. The result is an ordinary call, so its rules come along.
 """
 
-import copy
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -181,8 +180,7 @@ def _scatter(call: Call, marks: Marks, size: int) -> Call | None:
     )
 
 
-_outer_product = copy.copy(multiply)  # in a batch, as a weight's gradient for each sample is
-_outer_product.forward = functools.partial(pairwise, np.multiply)
+_outer_product = multiply.but(forward=functools.partial(pairwise, np.multiply))  # as in each sample's gradient
 
 _RULES: dict[object, Rule] = {
     multiply: lambda call, marks, size: _broadcasting(call._replace(op=_outer_product), marks, size),

@@ -22,11 +22,7 @@ from autograd.tensor import Primitive, Tensor
 
 def conjugated(rule: Function) -> Function:
     """A rule as textbooks write it, for gradients as users get them, made into one for the sweep."""
-    return functools.wraps(rule)(lambda g, out, *args, **options: conj(rule(_conj_each(g), out, *args, **options)))
-
-
-def _conj_each(g: Array) -> Array:
-    return tuple(map(conj, g)) if isinstance(g, tuple) else conj(g)
+    return functools.wraps(rule)(lambda g, out, *args, **options: conj(rule(conj(g), out, *args, **options)))
 
 
 def unturned(g: Array, vectors: Array, turn: Array, is_real: Array) -> Array:

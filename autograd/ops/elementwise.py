@@ -105,7 +105,7 @@ divide = ufunc(
 )  # y * y could overflow
 remainder = ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 fmod = ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
-copysign = ufunc(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), None)
+copysign = ufunc(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), None, ties=is_zero)
 nextafter = ufunc(np.nextafter, lambda g, out, x, y: g, None)
 ldexp = ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 negative = ufunc(np.negative, lambda g, out, x: -g)

@@ -24,11 +24,12 @@ def _centred(x: Array, axis: Axis) -> Array:
 
 
 def _variance(x: Array, axis: Axis, keepdims: Any, freedom: float) -> Array:
-    return np.add.reduce(squared_size(_centred(x, axis)), axis, keepdims=keepdims) / freedom
+    total = np.add.reduce(squared_size(widened(_centred(x, axis))), axis, keepdims=keepdims)
+    return as_dtype(total / freedom, np.finfo(x.dtype).dtype)
 
 
 def _std_gradient(g: Array, out: Array, x: Array, axis: Axis, keepdims: bool, freedom: float) -> Array:
-    root = math.sqrt(freedom)
+    root, (g, out, x) = math.sqrt(freedom), map(widened, (g, out, x))
     # Centred again: rounding can leave equal numbers all on one side of their mean.
     return _centred(p_norm_gradient(g / root, out * root, _centred(x, axis), 2, axis, keepdims), axis)
 

@@ -1,109 +1,163 @@
 """A function may take numbers out of the graph, as `.item()` does, to log them or to shift by them.
 
-That does no harm, unless some element of its input can move some element of its output in no other way.
+That does no harm, unless some element of its input can move some element of its output in no other way. NaN serves as
+a dye to find the elements that the graph leaves unconnected. If there are any, the function is run again with the
+numbers that it takes out bent a little, to see whether they matter.
 """
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from autograd.engine.frames import Source
-from autograd.engine.modes import no_grad
+from autograd.backward import Parts, sweep
+from autograd.engine.cache import IN_PLACE
+from autograd.engine.disguise import Cut, Run
+from autograd.engine.interpreters import is_running
+from autograd.engine.lifetimes import is_gone
+from autograd.engine.ownership import is_sole_owner
+from autograd.engine.sums import whole
+from autograd.engine.views import base_of
 from autograd.graph import Array, Node, ancestors
-from autograd.ops.indexing import is_basic
+from autograd.program.guards import Watch
+from autograd.program.stand_ins import Unrepeatable
+from autograd.program.tracer import Tracer
 from autograd.tensor import Tensor, wrap
+from autograd.transforms.tape import Tape
 
-if TYPE_CHECKING:
-    from autograd.transforms.tape import Tape
-
-Masks = dict[Node, np.ndarray]  # for each input, true at some of its elements
+Masks = dict[Node, Array]  # for each node, true at some of its elements
+_ONLY_SHOWS = re.compile(r"(print|\w*log\w*\.(debug|info|warning))\((?!.*(;|:=))")
 
 
 class CutOff(TypeError, AssertionError):
     """An output depends on an input, but not through the graph. To `gradcheck`, that is a wrong gradient."""
 
 
-def check_cuts(tape: Tape, cuts: dict[Node, Source]) -> None:
-    """Look in the graph for elements that it leaves unconnected. If there are any, run the function to see."""
+@np.errstate(all="ignore")
+def check_cuts(tape: Tape, cuts: Sequence[Cut]) -> None:
+    suspects = {node for node, line in cuts if not _ONLY_SHOWS.match(line.code)}
+    suspects &= tape.made_from_inputs({node for node in ancestors(suspects, tape.since) if not is_gone(node)})
+    if not suspects:
+        return
+    ends = [y.node for y in tape.outputs if y.node]
     made = tape.made_from_inputs(tape.graph)
-    constant = [_constant_part(y, made) & (y.dtype.kind in "fc") for y in tape.outputs]
-    if not any(map(np.any, constant)) and all(node in tape.graph and node.out.size == 1 for node in cuts):
-        return  # the usual look at the loss
-    taken, used = _reached(tape, cuts), _reached(tape, [y.node for y in tape.outputs if y.node])
-    unused = {node: taken[node] & ~used[node] for node in taken}
-    for moving, watched in (taken, constant), (unused, [np.True_] * len(constant)):
-        if not (any(map(np.any, moving.values())) and any(map(np.any, watched))):
+    is_constant = made.isdisjoint(ends)
+    reached: Masks = dict.fromkeys(made, np.True_)
+    if any(y.size > 1 for y in tape.outputs):
+        reached = _made_from(tape, dict.fromkeys(tape.nodes, np.True_), ends)
+    constant = [~reached.get(y.node, np.False_) & (y.dtype.kind in "fc") for y in tape.outputs]  # type: ignore[arg-type]
+    trials = [(dict.fromkeys(suspects, np.True_), constant)]
+    is_just_the_loss = all(node in tape.graph and node.out.size == 1 for node in suspects)
+    if not (is_constant or is_just_the_loss) and any(map(np.any, (unused := _unused(tape, made)).values())):
+        trials.append((_made_from(tape, unused, suspects), [np.True_] * len(constant)))
+    for bent, watched in trials:
+        lines = [line for node, line in cuts if np.any(bent.get(node))]
+        if not (lines and any(map(np.any, watched))):
             continue
-        near, far = (_outputs(tape, moving, size) for size in (1e-3, 2e-3))  # on one side, in case of a step just here
-        if _differ(near, far, watched) and not _differ(far, _outputs(tape, moving, 2e-3), watched):  # and not by chance
-            culprits = (line for node, line in reversed(cuts.items()) if _overlap(moving, _reached(tape, [node])))
+        matters = _matters(tape, [bent.get(node, np.False_) for node, _ in cuts], watched)
+        if matters or (matters is None and is_constant):
             raise CutOff(
                 "The result depends on an input only through numbers that were taken out of the graph, at "
-                f"{next(culprits)}. Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them. "
+                f"{lines[-1]}. Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them. "
                 "autograd.adapt(f) sees through .item() and .tolist()."
             )
 
 
-def _reached(tape: Tape, ends: Collection[Node]) -> Masks:
-    """The elements of each input that these nodes were made from. Slices and reshapes are followed exactly."""
-    masks = {node: np.zeros(x.shape, bool) for node, x in tape.nodes.items()}
-    windows, wholly_used = dict(masks), set(ends)
-    for node in sorted(ancestors(ends, tape.since) - masks.keys(), key=operator.attrgetter("time")):
-        if (window := _window(node, windows.get(node.parents.get(0)))) is not None:  # type: ignore[arg-type]
-            windows[node] = window
-        else:
-            wholly_used.update(node.parents.values())
-    for node in wholly_used & windows.keys():
-        windows[node][...] = True
-    return masks
+def _dyed(like: Array, where: Array = True) -> np.ndarray:
+    return np.where(where, np.full(like.shape, np.nan, like.dtype), 0)
 
 
-def _window(node: Node, mask: Array) -> Array:
-    """The view of its argument's mask that the node takes, if it only takes a view."""
-    if mask is not None and node.op.like is operator.getitem and is_basic(index := node.args[1:]):
-        return mask[(*index,) if ... in index else (*index, ...)]
-    if mask is not None and node.op.like in (np.reshape, np.transpose):
-        return view if np.may_share_memory(view := node.op.forward(mask, **node.kwargs), mask) else None
+def _unused(tape: Tape, made: set[Node]) -> Masks:
+    """The elements of each input that don't lead to an output."""
+    if not any(node.op.selects for node in made):
+        return {node: np.bool_(node not in tape.graph) for node in tape.nodes}
+
+    def step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+        wanted = [i for i in positions if node.parents[i] in made]
+        if node.op.is_plain and (node.op.elementwise or node.op.moves):
+            return node.op.pull(g, node.out, node.args, node.kwargs, wanted)
+        return [(i, _dyed(node.args[i])) for i in wanted]  # take it that the op mixes all its elements
+
+    seeds = {y.node: _dyed(y) for y in tape.outputs if y.node and y.node in made}
+    found = {node: whole(g) for node, g in sweep(seeds, step) if node in tape.nodes}
+    return {node: ~np.isnan(found.get(node, 0)) for node in tape.nodes}
+
+
+def _made_from(tape: Tape, sources: Masks, ends: Collection[Node]) -> Masks:
+    """The elements of each of the `ends` that these elements of the inputs lead to."""
+    dye = {node: _dyed(node.out, mask) for node, mask in sources.items() if mask.any()}
+    order = sorted(ancestors(ends, tape.since) - sources.keys(), key=operator.attrgetter("time"))
+    uses = Counter([*ends, *(parent for node in order for parent in node.parents.values())])
+    for node in order:
+        op, given = node.op, {i: parent for i, parent in node.parents.items() if parent in dye}
+        args = [*node.args]
+        for i, parent in given.items():
+            uses[parent] -= 1
+            args[i] = dye[parent] if uses[parent] else dye.pop(parent)
+        if given and op.like in IN_PLACE and 0 in given and is_sole_owner(args, 0):
+            dye[node] = IN_PLACE[op.like](*args, **node.kwargs)  # so that a loop that fills rows stays O(n)
+        elif given and op.is_plain and (op.elementwise or op.moves):
+            dye[node] = _dyed(node.out, np.isnan(op.forward(*args, **node.kwargs)))
+        elif given:
+            dye[node] = tuple(map(_dyed, node.out)) if isinstance(node.out, tuple) else _dyed(node.out)  # type: ignore[assignment]
+    return {node: np.isnan(dye[node]) for node in ends if node in dye}
+
+
+def _matters(tape: Tape, bent: list[Array], watched: list[Array]) -> bool | None:
+    """Whether the `watched` elements of the outputs move with the `bent` ones of the cuts. None if it can't tell."""
+    if is_running(Tracer):
+        raise Unrepeatable("it takes numbers out of the graph")
+    watch = Watch([("f", tape.function), *[("f", x) for x in _closure(tape.function)]])
+    if watch.iterators:  # what is taken from those can't be put back
+        return None
+    for side in (1, -1):  # both steps on one side, in case f jumps just here
+        with contextlib.suppress(Exception):  # it may refuse numbers that it never asked for
+            near, far = (_outputs(tape, watch, bent, side * size) for size in (1e-3, 2e-3))
+            if not _differ(near, far, watched, tape):
+                return False
+            return None if _differ(far, _outputs(tape, watch, bent, side * 2e-3), watched, tape) else True
     return None
 
 
-def _constant_part(y: Tensor, made: set[Node]) -> Array:
-    """The elements of an output that were put in as constants, by stacking or by assigning."""
-    node, constant, unknown = y.node, np.zeros(y.shape, bool), np.ones(y.shape, bool)
-    while node and node in made and node.parents and node.out.shape == y.shape:
-        is_live = [node.parents.get(i) in made for i in range(len(node.args))]
-        if node.op.like in (np.stack, np.concatenate):
-            parts = [np.full(np.shape(x), not live) for x, live in zip(node.args, is_live, strict=True)]
-            return constant | (unknown & node.op.forward(*parts, **node.kwargs))
-        if node.op.like is operator.setitem:
-            index = tuple(node.args[2:])
-            constant[index] |= unknown[index] & (not is_live[1])
-            unknown[index], node = False, node.parents.get(0)
-        elif node.op.elementwise and sum(is_live) == 1:
-            node = node.parents[is_live.index(True)]
-        else:
-            break
-    return constant if node in made else constant | unknown
+def _closure(f: Callable[..., object]) -> Iterator[object]:
+    """A transform's wrapper holds the function's other arguments."""
+    for cell in getattr(f, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # not assigned yet
+            yield cell.cell_contents
 
 
-def _outputs(tape: Tape, moving: Masks, size: float) -> list[Tensor]:
-    """Each element is moved by another amount, or a function of differences would seem not to move."""
-    rng = np.random.default_rng(0)
-    steps = [(size * moving[node] * rng.uniform(0.5, 1, x.shape)).astype(x.dtype) for node, x in tape.nodes.items()]
-    inputs = [x + (abs(x) + 0.01) * step for x, step in zip(map(wrap, tape.nodes.values()), steps, strict=True)]
-    return no_grad(tape.outputs_at)(inputs)
+def _outputs(tape: Tape, watch: Watch, bent: list[Array], size: float) -> list[np.ndarray]:
+    """Run the function, and then undo what it did to its logs, its generators and its Tensors."""
+    masks, rng = iter(bent), np.random.default_rng(0)
+
+    def bend(tensor: Tensor) -> Tensor:
+        if not np.any(mask := next(masks, False)):
+            return tensor
+        x = tensor.storage.read()  # each element by another amount, or a function of differences would not move
+        step = size * mask * rng.uniform(0.5, 1, x.shape) * (1 + 1j if x.dtype.kind == "c" else 1)
+        return wrap((x + (abs(x) + 0.1) * step).astype(x.dtype))
+
+    storages = [base_of(tensor).storage for tensor in watch.tensors]
+    before = [(storage, storage.read(), storage.grad) for storage in storages]
+    try:
+        return [y.storage.read() for y in tape.run_again(Run(tape.since, True, inputs=tape.nodes, bend=bend))]
+    finally:
+        watch.restore()
+        for storage, value, grad in before:
+            storage.grad = grad
+            if storage.value is not value:
+                storage.write(value)
 
 
-def _differ(first: list[Tensor], second: list[Tensor], watched: list[Array]) -> bool:
+def _differ(first: list[np.ndarray], second: list[np.ndarray], watched: list[Array], tape: Tape) -> bool:
+    """By more than rounding, which is all that a shift by the largest element changes."""
+    rounding = min(32 * max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values()), 1e-5)
     return any(
-        a.shape == b.shape and np.shape(mask) in ((), a.shape) and np.any((a != b) & ((a == a) | (b == b)) & mask)
+        np.any(~np.isclose(a, b, rounding, rounding, equal_nan=True) & mask)
         for a, b, mask in zip(first, second, watched, strict=True)
     )
-
-
-def _overlap(first: Masks, second: Masks) -> bool:
-    return any(np.any(first[node] & second[node]) for node in first)

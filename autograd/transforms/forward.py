@@ -13,13 +13,22 @@ from autograd.engine.inputs import as_tensor
 from autograd.engine.masks import has_nan
 from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
+from autograd.engine.sums import dtype_for_sum
 from autograd.graph import Array, Node
 from autograd.ops.batching import Call, batched
 from autograd.transforms.tape import Tape
 
 # Linear in all their operands together, and linear in each while the others stay as they are.
-LINEAR = {np.sum, np.mean, np.cumsum, np.reshape, np.transpose, np.broadcast_to, np.concatenate, np.stack}
-LINEAR |= {operator.getitem, operator.setitem}
+SUMS = {np.sum, np.mean, np.cumsum}
+LINEAR = SUMS | {
+    np.reshape,
+    np.transpose,
+    np.broadcast_to,
+    np.concatenate,
+    np.stack,
+    operator.getitem,
+    operator.setitem,
+}
 PRODUCTS = {np.matmul, np.dot, np.einsum}
 
 
@@ -67,6 +76,8 @@ def _times_slopes(node: Node, given: dict[int, Array], out: Array, args: Array, 
 
 def _through_op(node: Node, given: dict[int, Array], out: Array, args: Array, rows: tuple[int, ...]) -> Array:
     op, total = node.op, None
+    if op.like in SUMS and (wide := dtype_for_sum(out.dtype, args[0].size)):
+        given = {0: given[0].astype(wide)}
     if op.like in LINEAR:  # a constant operand has a tangent of 0
         count = 1 if op.like is operator.getitem else 2 if op.like is operator.setitem else len(args)
         args = [blank(np.shape(x), out.dtype) if i < count and i not in given else x for i, x in enumerate(args)]

@@ -18,6 +18,7 @@ from autograd.engine.inputs import as_tensor
 from autograd.engine.interpreters import is_running
 from autograd.engine.masks import has_nan
 from autograd.engine.observers import is_ordinary
+from autograd.engine.ownership import claim
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node, recording
@@ -101,7 +102,7 @@ class Batched:
             return
         for i, part in node.op.pull(diagonal, out, args, node.kwargs, wanted):
             if args[i].size == out.size:
-                yield i, unbroadcast(part, args[i], node)
+                yield i, unbroadcast(part, args[i], node.op)
             else:
                 yield i, self._summed(self._spelled_out(part), args[i], node)
 
@@ -139,7 +140,7 @@ class Batched:
             pulled = op.pull(
                 Bundle(parts) if isinstance(g, tuple) else parts[0], as_tensor(out), tensors, node.kwargs, group
             )
-            return [whole(unbroadcast(part, args[i], node)) for i, part in pulled]
+            return [whole(unbroadcast(part, args[i], node.op)) for i, part in pulled]
 
         parts = list(g) if isinstance(g, tuple) else [g]
         for i, part in zip(group, over_rows(one_row, parts, [True] * len(parts)), strict=True):
@@ -157,7 +158,7 @@ class Batched:
     def _fitted(self, part: Array, shape: tuple[int, ...], arg: Array, node: Node) -> Array:
         if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
             return part
-        return unbroadcast(part, blank(shape, arg.dtype), node).reshape(self.size, *arg.shape)
+        return unbroadcast(part, blank(shape, arg.dtype), node.op).reshape(self.size, *arg.shape)
 
 
 ELSEWHERE = Elsewhere()
@@ -181,8 +182,9 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
                 pass
     except Unrepeatable:
         return None
+    sent = {node: step.take(node) for node in tape.nodes}
     found = [
-        np.zeros((len(rows), x.size), x.dtype) if (g := step.take(node)) is None else conj(g).reshape(len(rows), -1)
+        np.zeros((len(rows), x.size), x.dtype) if sent[node] is None else conj(claim(sent, node)).reshape(len(rows), -1)
         for node, x in tape.nodes.items()
     ]
     # A NaN may be 0 * inf from another row. Only a sweep of its own keeps track of what a row uses.

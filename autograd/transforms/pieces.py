@@ -7,7 +7,8 @@ the graph that lies on one adjacent smooth piece. Each tie goes as it would afte
 
 from __future__ import annotations
 
-import copy
+import functools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,10 @@ with_slopes_of = Primitive(
 )
 
 
+# `x`, with a slope of NaN whose own slope is NaN too.
+no_curvature_at = no_slope_at.but(rules=(lambda g, out, x, where: np.where(where, x * np.nan, g), None))
+
+
 class Tip(NamedTuple):
     """`factor` times a length that is 0 in places. The length has a kink there, but its `square` is smooth."""
 
@@ -37,13 +42,16 @@ class Tip(NamedTuple):
 def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]:
     """The twin of each node that comes after a tie. There are none if nothing ties."""
     kinked = {node for node in nodes if node.op.ties}
-    if not any(node in kinked and _ties(node, out, args) for node, (out, args) in replay(kinked)):
+    kinked |= {node for node in nodes if len(node.notes.get("ties", ())) > 1}
+    values = ((node, *each) for node, each in replay(kinked) if node in kinked)
+    if not any(_ties(node, out, args) or np.any(_on_both_sides(node, out)) for node, out, args in values):
         return {}
     rng, twins, tips = np.random.default_rng(0), dict[Node, Node](), dict[Node, Tip]()
     moved: dict[Node, Array] = {}  # each node's value after the step
     changed: dict[Node, Array] = {}  # its value on the piece, if a sign that was 0 goes into it
     for node, x in inputs.items():
         moved[node] = _to_its_side(node, x, _nudged(x, rng), moved)
+        twins[node] = _unless_on_both_sides(node, node, x)
     for node, (out, args) in replay(nodes - inputs.keys()):
         if node not in nodes or node in inputs:
             continue
@@ -65,12 +73,12 @@ def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]
             twin = twin if node in changed or parents != node.parents else node
         elif node.op.squared:
             tips[node] = Tip(node.op.squared(*_as_tensors(args, parents), **node.kwargs))
-            twin.op = _with_pull(node.op, node.op.pull)
+            twin.op = node.op.but(ties=None)
             # The tip of a cone has no smooth piece beside it.
             twin = no_slope_at(as_tensor(out, twin), (out == 0) & (moved[node] != 0)).node
         else:
             twin.op = _pinned(node, args, after)
-        twins[node] = twin
+        twins[node] = _unless_on_both_sides(node, twin, out)
     return twins
 
 
@@ -89,17 +97,34 @@ def _ties(node: Node, out: Array, args: Array) -> bool:
 def _nudged(x: Array, rng: np.random.Generator) -> Array:
     x = as_tensor(x).numpy()
     step = rng.standard_normal(x.shape) + (1j * rng.standard_normal(x.shape) if x.dtype.kind == "c" else 0)
-    size = np.max(np.abs(x), initial=0, where=np.isfinite(x))
-    return (x + (size + (size == 0)) * np.finfo(x.dtype).eps ** 0.4 * step).astype(x.dtype)
+    size, eps = np.max(np.abs(x), initial=0, where=np.isfinite(x)), np.finfo(x.dtype).eps
+    return (x + max(size or 1, eps**0.25) * eps**0.4 * step).astype(x.dtype)
 
 
 def _to_its_side(node: Node, value: Array, after: Array, moved: dict[Node, Array]) -> Array:
     """The function has already chosen a side for the ties of a value that it compared with another."""
     for level, source, side in node.notes.get("ties", ()):
-        level = level.numpy() if isinstance(level, Tensor) else level
-        level_after = moved.get(source, level)
+        level_after = moved.get(source, level := _plain(level))
         after = np.where(value == level, level_after + side * np.abs(after - level_after), after)
     return after
+
+
+def _on_both_sides(node: Node, value: Array) -> Array:
+    """Where it chose both, as `max(a, b)` and `min(a, b)` do if each gives `a`. No smooth piece is like that."""
+    taken: dict[tuple, Array] = {}
+    for level, source, side in node.notes.get("ties", ()):
+        taken[source, side] = taken.get((source, side), False) | (value == _plain(level))
+    both = [taken[source, 1] & taken[source, -1] for source, side in taken if side == 1 and (source, -1) in taken]
+    return functools.reduce(operator.or_, both, False)
+
+
+def _unless_on_both_sides(node: Node, twin: Node, value: Array) -> Node:
+    where = _on_both_sides(node, value)
+    return no_curvature_at(as_tensor(value, twin), where).node if np.any(where) else twin
+
+
+def _plain(x: Array) -> Array:
+    return x.numpy() if isinstance(x, Tensor) else x
 
 
 def _ranks(*pairs: Array) -> tuple[np.ndarray, ...]:
@@ -119,13 +144,7 @@ def _pinned(node: Node, args: Array, after: Array) -> Primitive:
     """The node's op, with the slopes that it has after the step. Those depend only on the order of the operands."""
     op, untied = node.op, _untied(*args, *after)
     out = op(*untied, **node.kwargs)
-    return _with_pull(op, lambda g, _, __, kwargs, positions: op.pull(g, out, untied, kwargs, positions))
-
-
-def _with_pull(op: Primitive, pull: object) -> Primitive:
-    twin = copy.copy(op)
-    vars(twin).update(pull=pull, ties=None, along=None)
-    return twin
+    return op.but(pull=lambda g, _, __, kwargs, at: op.pull(g, out, untied, kwargs, at), ties=None, along=None)
 
 
 def _through_tips(node: Node, args: Array, parents: dict[int, Node], tips: dict[Node, Tip]) -> Array:
@@ -141,6 +160,8 @@ def _through_tips(node: Node, args: Array, parents: dict[int, Node], tips: dict[
         return first.factor * second.factor * first.square
     if first and like in (np.multiply, np.divide, np.negative):
         tips[node] = Tip(first.square, node.op.forward(first.factor, *rest))
+    elif first and like in (operator.getitem, np.reshape, np.transpose):
+        tips[node] = Tip(node.op(first.factor**2 * first.square, *rest, **node.kwargs))
     elif second and like is np.multiply:
         tips[node] = Tip(second.square, x * second.factor)
     return None

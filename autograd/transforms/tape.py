@@ -26,7 +26,6 @@ from autograd.engine.traits import SMALL
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
 from autograd.graph import Array, Node, ancestors, clock, recording
 from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
-from autograd.transforms.cuts import check_cuts
 from autograd.transforms.pieces import smooth_copy, with_slopes_of
 
 _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
@@ -102,12 +101,16 @@ class Tape:
         if run.at_end and not self.is_open:
             run.at_end(lambda node: node.time > self.since)
         if run.cuts:
-            self._function = (lambda x: f(x)[0]) if has_aux else f
+            from autograd.transforms.cuts import check_cuts  # here, to keep importing quick
+
+            self.function, self.has_aux = f, has_aux
             check_cuts(self, run.cuts)
 
-    def outputs_at(self, inputs: list[Tensor]) -> list[Tensor]:
-        """Run the function again, for `check_cuts`."""
-        return leaves(tree_map(_as_output, self._function(rebuild(self.inputs, inputs))))
+    def run_again(self, run: disguise.Run) -> list[Tensor]:
+        """The outputs of another run on the same inputs, for `check_cuts`."""
+        inputs = [wrap(x, node) for node, x in self.nodes.items()]
+        output = run.call(run_with, recording, True, self.function, rebuild(self.inputs, inputs))
+        return leaves(tree_map(_as_output, output[0] if self.has_aux else output))
 
     def _reaches_outside(self, graph: set[Node]) -> bool:
         """Whether it depends on a Tensor that needs a gradient for reasons of its own."""

@@ -151,7 +151,7 @@ class Debugger(Nested):
 
         def noting_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
             for i, part in masked_step(node, g, [i for i in positions if node.parents[i] in leading]):
-                sent = unbroadcast(part, node.args[i], node)
+                sent = unbroadcast(part, node.args[i], node.op)
                 if is_bad(getattr(sent, "values", sent)):
                     edges.append((node, i, g, part if is_bad(part) else dense(sent)))
                 yield i, sent

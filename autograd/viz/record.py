@@ -86,7 +86,7 @@ def _steps(root: Node, seed: Array, of: dict[Node, Value]) -> list[Step]:
 
     def noting_step(node: Node, g: Array, positions: Iterable[int]) -> Parts:
         for i, part in masked_step(node, g, positions):
-            source, target, sent = of[node], of[node.parents[i]], unbroadcast(part, node.args[i], node)
+            source, target, sent = of[node], of[node.parents[i]], unbroadcast(part, node.args[i], node.op)
             if source is not target:
                 target.contributions += 1
                 is_patch, was_masked = isinstance(sent, Patch), _count_not_finite(part) < unmasked[i]

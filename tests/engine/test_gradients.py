@@ -546,3 +546,42 @@ def test_a_narrow_gradient_does_not_drift_over_many_uses(size, use, dtype):
     out.backward(np.full(out.shape, 0.1))
     assert x.grad.dtype == dtype
     assert_allclose(x.grad.max(), 6000 * float(dtype(0.1)), rtol=max(1e-5, np.finfo(dtype).eps))
+
+
+def test_narrow_tangents_contractions_and_variances_do_not_drift():
+    b, ones = np.zeros(2, np.float16), np.ones((10_000, 2), np.float16)
+    assert_array_equal(jvp(lambda b: (ones + b).sum(0), (b,), (b + 1,))[1], 10_000)
+    assert_array_equal(grad(lambda b: np.einsum("ij,j->", ones, b))(b), 10_000)
+    tenths = np.full((10**6, 2), 0.1, np.float32)
+    assert_allclose(grad(lambda x: np.einsum("ij,j->ij", tenths, x).sum())(np.ones(2, np.float32)), 1e5, rtol=1e-6)
+    x = Tensor(np.tile(np.float16([-0.5, 0.5]), 50_000), requires_grad=True)
+    x.std().backward()
+    assert (x.var().item(), x.std().dtype) == (0.25, np.float16)
+    assert_allclose(x.grad[:2], [-1e-5, 1e-5], rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [
+        (lambda x: (np.copysign(abs(x), x) ** 2).sum(), [0, 0], [2, 2]),
+        (lambda x: np.maximum(x[0] + 1, 1) ** 2 + np.minimum(x[0] + 1, 1) ** 2 + x[1], [0, 1e-14], [2, 0]),
+        (lambda x: (np.linalg.norm(x.reshape(2, 2), axis=1)[:, None] ** 2).sum(), [0] * 4, [2] * 4),
+        (lambda x: sum(max(v, 0) ** 2 + min(v, 0) ** 2 for v in x), [0, 1], [np.nan, 2]),  # each gives v at 0
+        (lambda x: (np.where(x > 0, x, 0) ** 2 + np.where(x < 0, x, 0) ** 2 + x).sum(), [0, 1], [np.nan, 2]),
+    ],
+)
+def test_a_curvature_at_a_tie_is_right_or_nan(f, x, expected):
+    assert_allclose(hessian(f)(np.array(x, float)), np.diag(expected))
+
+
+def test_a_sign_at_a_tie_is_as_free_as_any_other():
+    def f(x):
+        signs, mended = np.ones(2), np.sign(x)
+        signs *= np.sign(x)
+        mended[mended == 0] = 1
+        return (signs * np.asarray(np.sign(x)) * mended * x**3).sum()
+
+    assert_allclose(hessian(f)(np.array([0.0, 1])), [[0, 0], [0, 6]])
+    w = leaf([0.0, 0.0])
+    grad(lambda x: ((x * np.sign(x)) ** 2).sum())(w).sum().backward()
+    assert_allclose(w.grad, 2)

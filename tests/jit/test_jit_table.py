@@ -60,3 +60,8 @@ def test_each_op_compiles_on_complex_numbers(row, backend):
 @given(programs())
 def test_random_programs_compile(backend, case):
     check_compiled(*case, backend)
+
+
+def test_a_function_may_ask_whether_two_arguments_are_one_array():
+    compiled, x = jit(lambda a, b: a * (1 if a is b else 2)), np.ones(3)
+    assert [compiled(x, y)[0] for y in (x.copy(), x, x.copy(), x)] == [2, 1, 2, 1]

@@ -14,7 +14,8 @@ import pytest
 from helpers import leaf
 from numpy.testing import assert_allclose
 
-from autograd import Tensor, grad, hessian, jacobian, jit, value_and_grad
+import nn
+from autograd import Tensor, grad, hessian, jacobian, jit, value_and_grad, vmap
 
 X = np.array([1.0, 2.0, 4.0])
 TESTS = [
@@ -68,13 +69,7 @@ REFUSED = [
 @pytest.mark.parametrize("f", REFUSED)
 @pytest.mark.parametrize("transform", [grad, hessian])
 def test_a_swallowed_refusal_surfaces_with_its_line_and_advises_no_cut(f, transform):
-    def forgiving(x):
-        try:
-            return f(x)
-        except Exception:
-            return 1e10
-
-    for function in (f, forgiving):
+    for function in (f, functools.partial(forgiving, f)):
         with pytest.raises((TypeError, AttributeError)) as caught:
             transform(function)(X)
         assert ("out[0] = x[0]" if f is fill else "lambda x: ") in "".join(traceback.format_exception(caught.value))
@@ -234,6 +229,10 @@ def assigned(x):
         lambda x: np.stack([x.prod(), math.exp(x[1].item())]) - 1,
         lambda x: np.concatenate([x, x.numpy() ** 2]),
         assigned,
+        lambda x: (y := np.exp(x))[0] * math.log(y[1].item()),
+        lambda x: x[0].item() ** 2 + x[[1, 2]].sum(),
+        lambda x: np.stack([x.prod(), x[0].item() * x[1].item()]).reshape(2, 1).T,
+        lambda x: np.where(x > 1, x, np.array(x.tolist()) ** 2),
     ],
 )
 def test_an_element_that_was_cut_off_raises(f):
@@ -252,11 +251,11 @@ def test_logging_what_goes_unused_does_no_harm_even_amid_noise():
     assert_allclose(grad(lambda x: np.log(np.exp(x - x.max().item()).sum()))(X), np.exp(X) / np.exp(X).sum())
 
 
-def forgiving(x):
+def forgiving(f, x):
     try:
-        return math.exp(x[0])
-    except TypeError:
-        return 1.0
+        return f(x)
+    except Exception:
+        return 1e10
 
 
 def test_a_worker_thread_is_part_of_the_function():
@@ -267,9 +266,12 @@ def test_a_worker_thread_is_part_of_the_function():
     assert_allclose(in_a_worker(lambda x: x.sum() if isinstance(x, np.ndarray) else 0), [2, 2, 2])
     with pytest.raises(TypeError, match="taken out of the graph"):
         in_a_worker(lambda x: x.sum().item())
-    with pytest.raises(TypeError, match="would lose the gradient") as caught:
-        in_a_worker(forgiving)
-    assert "item()" not in str(caught.value)
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        in_a_worker(lambda x: grad(lambda y: y * (x[0] ** 2).item())(1.0))
+    for refused in *REFUSED, np.unwrap, np.frexp:
+        with pytest.raises((TypeError, AttributeError)) as caught:
+            in_a_worker(functools.partial(forgiving, refused))
+        assert "item()" not in str(caught.value)
     own = leaf(1.0)  # and a Tensor that has nothing to do with it stays what it is
     assert_allclose(in_a_worker(lambda x: x.sum() * isinstance(own * 2, float)), [0, 0, 0])
 
@@ -280,3 +282,54 @@ def test_code_for_any_librarys_arrays_takes_the_plain_branch():
 
     assert_allclose(grad(lambda x: (as_plain(x) * x).sum())(X), 2 * X)
     assert type(as_plain(leaf(X))) is np.ndarray and not Tensor.detach(leaf(X)).requires_grad
+
+
+RNG, BATCHES = np.random.default_rng(0), iter(np.ones((9, 3)))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit, lambda f: lambda x: vmap(f)(np.stack([x, x]))])
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda w: ((np.full(10, 100, "f") - w) ** 2).mean().item(), np.float32(0)),
+        (lambda p: np.log(1 - p).item(), np.float64(0.9995)),
+        (lambda z: z.imag.item(), np.complex128(1 + 2j)),
+    ],
+)
+def test_a_cut_is_found_amid_rounding_and_near_the_edge_of_a_domain(f, x, wrap):
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        wrap(grad(f))(x)
+
+
+@pytest.mark.parametrize(
+    "noise", [lambda: RNG.normal(size=3), lambda: np.random.default_rng().normal(size=3), lambda: next(BATCHES)]
+)
+def test_a_cut_is_found_in_a_function_that_never_gives_the_same_twice(noise):
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        grad(lambda w: (noise() @ w).item())(X)
+
+
+def test_looking_for_a_cut_leaves_no_trace():
+    norm, log, rng = nn.BatchNorm(1), [], np.random.default_rng(0)
+
+    def f(p, also):
+        log.append(p.tolist())
+        also.append(rng.random())
+        if p[3].item() > 3:
+            raise ValueError("out of bounds")
+        (norm.weight * 2).sum().backward()
+        return (norm(p[:3, None]) ** 3).sum() + p[3].detach()
+
+    draws = []
+    assert grad(f)(np.arange(4.0), draws)[3] == 0
+    assert log == [[0, 1, 2, 3]] and [*draws, rng.random()] == np.random.default_rng(0).random(2).tolist()
+    assert_allclose([norm.running_mean.item(), norm.weight.grad[0]], [0.1, 2])
+
+
+def test_a_print_costs_no_further_run_and_a_step_is_no_cut(capsys):
+    def f(x):
+        print(f"{x:.0f}", x.tolist())
+        return np.round(x * 100).sum()
+
+    assert not grad(f)(np.linspace(0, 1, 5)).any()
+    assert capsys.readouterr().out.count("\n") == 1

@@ -319,3 +319,16 @@ def test_points_broadcast_in_short_rows_give_numpys_numbers_and_layout(a, b):
         assert ours.strides == theirs.strides
     if len(x) == len(y):
         assert_array_equal(vmap(np.multiply)(x, y), x * y)
+
+
+def twice(x, y):
+    return [np.sort(np.tile(x + y, 30))] * 2
+
+
+@pytest.mark.parametrize(
+    "f", [lambda x, y: MATRIX.T @ MATRIX @ (x + y), lambda x, y: np.ones(3) * (x + y).sum(), twice]
+)
+def test_the_blocks_of_a_jacobian_are_writable_and_share_nothing(f):
+    blocks = leaves(jacobian(f, (0, 1))(X, X))
+    assert all(block.flags.writeable for block in blocks)
+    assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(blocks, 2))

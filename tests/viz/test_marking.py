@@ -133,3 +133,10 @@ def test_a_rule_defines_the_names_that_the_student_lacks():
     z = Tensor([[1.0, 2.0], [0.5, 0.1]], requires_grad=True)
     marks = explain(nn.cross_entropy(z, [0, 1])).check({"dz": nn.softmax(z).data / 2})
     assert "one_hot is missing" in str(marks) and "where logp1 = log_softmax(z" in str(marks)
+
+
+def test_a_slip_is_followed_back_through_an_op_with_several_outputs():
+    h = Tensor([[2.0, 1.0], [1.0, 3.0]], requires_grad=True)
+    u = np.multiply(*np.linalg.qr(h))
+    marks = explain(np.sum(u * u)).check({"du": u.data, "dh": np.ones((2, 2))})
+    assert marks.first_wrong == "du" and "du" in marks.marks[1].remark

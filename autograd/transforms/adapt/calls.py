@@ -112,7 +112,7 @@ def callee(f: Array) -> Function:
 
 
 def _is_pythons(x: object) -> bool:
-    return str(getattr(x, "__module__", "")).partition(".")[0] in sys.stdlib_module_names
+    return frames.package_of(x) in sys.stdlib_module_names
 
 
 def _is_inert(x: object, depth: int = 4) -> bool:
@@ -123,7 +123,7 @@ def _is_inert(x: object, depth: int = 4) -> bool:
         return True
     if isinstance(x, list | tuple | dict):
         return all(_is_inert(item, depth) for item in (x.values() if isinstance(x, dict) else x))
-    package = type(x).__module__.partition(".")[0]
+    package = frames.package_of(type(x))
     if package in ("numpy", "pandas") or callable(x):
         return not callable(x)
     return bool(depth) and frames.is_library(package) and hasattr(x, "__dict__") and _is_inert(vars(x), depth - 1)
@@ -142,16 +142,13 @@ def _on_plain_arrays(f: Function, args: tuple, kwargs: dict) -> Array:
 
 
 def _python_function(f: FunctionType) -> Function:
-    package = str(f.__globals__.get("__name__")).partition(".")[0]
+    package = frames.package_of(f.__globals__.get("__name__"))
     if frames.is_ours(package) and f.__code__.co_filename == f.__globals__.get("__file__"):
         return _ours(f)
     if not frames.is_library(package):
         return _rewritten(f)
-    if (
-        package in sys.stdlib_module_names
-        and not hasattr(f, "__wrapped__")
-        and f.__name__ not in ("replace", "_replace")
-    ):
+    calls_the_users_code = hasattr(f, "__wrapped__") or f.__name__ in ("replace", "_replace")
+    if package in sys.stdlib_module_names and not calls_the_users_code:
         return f
 
     def call(*args: Array, **kwargs: Array) -> Array:
@@ -246,7 +243,7 @@ def _built_in(f: Array) -> Function:
 
 
 def _constructor(kind: Array) -> Function:
-    if (_is_pythons(kind) and kind.__module__ != "types") or frames.is_ours(kind.__module__.partition(".")[0]):
+    if (_is_pythons(kind) and kind.__module__ != "types") or frames.is_ours(frames.package_of(kind)):
         return kind
     if FunctionType not in (type(kind.__new__), type(kind.__init__)):
         is_bare = kind.__init__ is object.__init__ and kind.__new__ is object.__new__
@@ -255,7 +252,7 @@ def _constructor(kind: Array) -> Function:
     def construct(*args: object, **kwargs: object) -> object:
         # An object may keep a new array in order to fill it later. A sparse matrix or a DataFrame only converts it.
         may_keep = holds_tensor(args) and not (hasattr(kind, "nnz") or hasattr(kind, "iloc"))
-        if frames.is_library(kind.__module__.partition(".")[0]) and not may_keep and _is_inert((args, kwargs)):
+        if frames.is_library(frames.package_of(kind)) and not may_keep and _is_inert((args, kwargs)):
             return _on_plain_arrays(kind, args, kwargs)
         new = callee(kind.__new__)(kind, *args, **kwargs)
         if isinstance(new, kind):

@@ -12,10 +12,11 @@ import functools
 import linecache
 import operator
 import warnings
-from collections.abc import Iterator
 from importlib import import_module
 from types import CodeType, FunctionType
 from typing import Any
+
+from autograd.engine.bytecode import nested
 
 HOOKS = "\0hooks"  # a constant that stands for the module of hooks, until the code is compiled
 OPERATORS = dict(
@@ -44,7 +45,7 @@ def rewritten(f: FunctionType) -> FunctionType | None:
 
 def _recompiled(code: CodeType, namespace: dict) -> CodeType | None:
     def namesakes(module: CodeType) -> list[CodeType]:
-        return [x for x in _within(module) if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
+        return [x for x in nested(module) if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
 
     file, flags = code.co_filename, code.co_flags & _FUTURES
     with contextlib.suppress(SyntaxError):
@@ -77,13 +78,6 @@ def _compiled(statements: list[ast.stmt], file: str, flags: int) -> CodeType:
         return compile(module, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
 
 
-def _within(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _within(constant)
-
-
 def _with_hooks(code: CodeType) -> CodeType:
     hooks = import_module(f"{__package__}.hooks")
     constants = [
@@ -107,7 +101,7 @@ def _is_public(node: ast.AST) -> bool:
 class Rewriter(ast.NodeTransformer):
     def __init__(self, plain: CodeType) -> None:
         """`plain` is the same statement as it is, compiled. It says which names are local."""
-        self.variables = {(x.co_name, x.co_firstlineno): {*x.co_varnames, *x.co_cellvars} for x in _within(plain)}
+        self.variables = {(x.co_name, x.co_firstlineno): {*x.co_varnames, *x.co_cellvars} for x in nested(plain)}
         self.locals: set[str] = set()
 
     def visit_FunctionDef(self, node: Any) -> ast.AST:

@@ -5,8 +5,8 @@ import numpy as np
 from autograd.engine.dispatch import Function
 from autograd.engine.trees import (
     Tree,
-    attributes,
     children,
+    contents,
     is_nest,
     leaves,
     rebuild,
@@ -23,7 +23,7 @@ def _axes_of_leaves(axes: Tree, tree: Tree, what: str) -> list[int | None]:
     """`axes` is nested as `tree` is, but may stop early: one axis then serves for all that is below."""
     if axes is None or isinstance(axes, int | np.integer):
         return [axes] * len(leaves(tree))  # type: ignore[list-item]
-    ours = attributes(axes) if hasattr(axes, "__dataclass_fields__") else children(axes) if is_nest(type(axes)) else {}
+    ours = contents(axes) if is_nest(type(axes)) else {}
     theirs: dict = children(tree) if is_nest(type(tree)) else {None: None}
     if not ours.keys() >= theirs.keys() or (len(ours) > len(theirs) and isinstance(axes, dict | list | tuple)):
         raise ValueError(
@@ -79,14 +79,10 @@ def _looped(f: Function, columns: list[Array]) -> Tree:
     return _stacked([tree_map(lambda y: y if y is None else as_array(y).copy(), f(*row)) for row in rows])
 
 
-def _parts(y: Tree) -> dict:
-    return children(y) if isinstance(y, dict | list | tuple) else attributes(y)
-
-
 def _stacked(results: list[Tree]) -> Tree:
     """One tree from that of each row. A dataclass's setting stays as it is only if all the rows agree on it."""
     first = results[0]
-    outlines = [set(_parts(y)) if is_nest(type(y)) else y if y is None else np.shape(y) for y in results]
+    outlines = [set(contents(y)) if is_nest(type(y)) else y if y is None else np.shape(y) for y in results]
     if odd := [i for i, outline in enumerate(outlines) if outline != outlines[0]]:
         raise ValueError(
             f"vmap can't stack the results: row 0 gives {outlines[0]}, but row {odd[0]} gives {outlines[odd[0]]}. "
@@ -94,7 +90,7 @@ def _stacked(results: list[Tree]) -> Tree:
         )
     if not is_nest(type(first)):
         return None if first is None else np.stack(results)
-    columns = {key: [_parts(y)[key] for y in results] for key in _parts(first)}
+    columns = {key: [contents(y)[key] for y in results] for key in contents(first)}
     stacked = {
         key: _stacked(column)
         for key, column in columns.items()

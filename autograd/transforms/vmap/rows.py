@@ -242,11 +242,7 @@ def _with_batched_rules(op: Primitive, marks: Marks) -> Primitive:
     def rule(position: int) -> Function:
         def pull(g: Array, out: Array, *args: Array, **kwargs: object) -> Array:
             def one(g: Array, out: Array, *args: Array) -> Array:
-                return unbroadcast(
-                    dict(op.pull(g, out, args, kwargs, [position]))[position],
-                    args[position],
-                    Node(op, [], {}, None, {}),
-                )
+                return unbroadcast(dict(op.pull(g, out, args, kwargs, [position]))[position], args[position], op)
 
             rows = over_rows(one, [g, out, *args], [True, True, *marks])
             return rows if isinstance(g, Tensor) else rows.numpy() if isinstance(rows, Tensor) else rows
