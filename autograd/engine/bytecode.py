@@ -21,11 +21,11 @@ def words(code: CodeType) -> set[str]:
 
 @functools.lru_cache(maxsize=512)
 def uses_of_names(code: CodeType) -> set[tuple[str, str]]:
-    """Pairs such as ("LOAD_GLOBAL", "rate") and ("IMPORT_NAME", "math")."""
+    """Pairs such as ("LOAD_GLOBAL", "rate") and ("IMPORT_NAME", "math"). An `is` counts too."""
     import dis  # here, to keep importing quick
 
     steps = (step for part in nested(code) for step in dis.get_instructions(part))
-    return {(step.opname, step.argval) for step in steps if step.opcode in dis.hasname}
+    return {(step.opname, step.argval) for step in steps if step.opcode in dis.hasname or step.opname == "IS_OP"}
 
 
 def reads_parameter(code: CodeType, number: int) -> bool:

@@ -21,7 +21,7 @@ from autograd.graph import Array, Node
 
 T = TypeVar("T")
 E = TypeVar("E", bound=BaseException)
-Cut = tuple[Node, frames.Source]  # whose numbers were taken out of the graph, and where
+Cut = tuple[Node, frames.Spot]  # whose numbers were taken out of the graph, and where
 
 
 class Run:
@@ -33,9 +33,10 @@ class Run:
         has_plain_inputs: bool,
         is_adapted: bool = False,
         inputs: Collection[Node] = (),
-        bend: Callable[[Array], Array] | None = None,  # gives a Tensor to take the numbers from instead
+        bend: Callable[[Array, frames.Spot], Array] | None = None,  # in a trial run: what a cut takes instead
     ) -> None:
-        self.outer, self.inputs, self.bend = run.get(), inputs, bend
+        self.outer, self.inputs = run.get(), inputs
+        self.bend: Callable | None = bend or (self.outer and self.outer.bend)  # type: ignore[assignment]
         self.is_adapted: bool = is_adapted or bool(self.outer and self.outer.is_adapted)
         self.has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
         self.at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
@@ -169,8 +170,9 @@ def cut(tensor: Array) -> Array:
         runs, now = [*runs, now], now.outer
     if len(_under_way) > len(runs):
         runs += [each for each in _runs_behind(tensor) if each not in runs]
-    noted = runs and (tensor.node, frames.user_line())
+    if not runs:
+        return tensor
+    spot = frames.user_spot()
     for each in runs:
-        each.cuts.append(noted)  # type: ignore[arg-type]
-        tensor = each.bend(tensor) if each.bend else tensor
-    return tensor
+        each.cuts.append((tensor.node, spot))
+    return next((each.bend(tensor, spot) for each in runs if each.bend), tensor)

@@ -89,6 +89,20 @@ def user_line(frame: FrameType | None = None) -> Source:
     return Source(file, line, linecache.getline(file, line).strip())
 
 
+class Spot(NamedTuple):
+    """An expression, known by the line and the column at which it ends."""
+
+    source: Source
+    end: tuple[int | None, int | None]
+
+
+def user_spot() -> Spot:
+    """The expression of the user's that is being worked out."""
+    frame = user_frame()
+    _, line, _, column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    return Spot(user_line(frame), (line, column))
+
+
 def line_that_called(function: Callable[..., object]) -> Source | None:
     """The line of the outermost call of `function` that is running, unless that line is our own."""
     frame: FrameType | None = sys._getframe(1)

@@ -143,6 +143,15 @@ def total(x: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
     return summed.reshape([1 if i in axis else n for i, n in enumerate(x.shape)])
 
 
+def long_product(a: Array, b: Array) -> Array:
+    """`a @ b`. With a vector, BLAS adds the terms up one by one, so in float32 a very long one is taken in parts."""
+    length = a.shape[-1]
+    if length <= 32 * FEW_TERMS or a.dtype.char not in "fF":
+        return a @ b
+    parts = [slice(start, start + length // 64) for start in range(0, length, length // 64)]
+    return sum(a[..., part] @ b[..., part, :] for part in parts)
+
+
 def widened(x: Array) -> Array:
     """`x`, in a dtype that can hold a count of elements to divide it by."""
     return x.astype(np.float32) if x.dtype.char == "e" else x

@@ -12,7 +12,6 @@ from autograd.graph import Array, Node, Options, recording
 from autograd.jit.capture import is_array_argument
 from autograd.jit.emit import Emitter
 from autograd.jit.resuming import Mismatch, load
-from autograd.ops.randomness import sample
 from autograd.program.facts import HELPERS, Fact
 from autograd.program.guards import Watch
 from autograd.program.program import Program, Result, Var
@@ -55,7 +54,8 @@ class Entry:
         self.alike: dict[tuple, dict[str, int]] = {}  # by shape and dtype: each array's place, and its id
         self.match(args, "args")
         self.match(kwargs, "kwargs") if kwargs else self.require("not kwargs")
-        for arrays in self.alike.values():  # the function may ask whether `a is b`
+        for key, arrays in self.alike.items() if watch.tests_identity else ():  # it may ask whether `a is b`
+            arrays |= {self.hold(x): id(x) for _, x in watch.arrays if (x.shape, x.dtype) == key}
             if len(arrays) > 1:
                 self.require(f"len({{{', '.join(f'id({x})' for x in arrays)}}}) == {len({*arrays.values()})}")
         self.require("recording.get()" if recording.get() else "not recording.get()")
@@ -134,8 +134,7 @@ class Entry:
             captured = [*(var.value for var in program.state), *(array for _, array in self.watch.arrays)]
             everything = [*self.values[: len(program.arguments)], *map(self.hold, captured)]
             lines.append(f"if {self.hold(_overlap)}([{', '.join(written)}], [{', '.join(everything)}]): return MISS")
-        draws = {step.args[0].bit_generator for step in program.instructions if step.op is sample}
-        sources = [f"{self.hold(bits)}.state" for bits in draws]
+        sources = [f"{self.hold(bits)}.state" for bits in program.generators]
         lines += [f"state{i} = {source}" for i, source in enumerate(sources)]
         call = f"outputs = step({', '.join(self.values)})"
         rewind = _indent([f"{source} = state{i}" for i, source in enumerate(sources)])

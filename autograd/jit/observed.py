@@ -18,7 +18,6 @@ from autograd.engine.trees import Tree, leaves
 from autograd.graph import Array, Options
 from autograd.jit.capture import is_array_argument
 from autograd.jit.entry import MISS
-from autograd.ops.randomness import sample
 from autograd.program.guards import Watch
 from autograd.program.program import Program
 from autograd.tensor import ORDINARY, Tensor, interpreter
@@ -34,7 +33,7 @@ class Changes:
         self.state = [tensor for var, tensor in program.state.items() if var in program.writes]
         self.arguments = [i for i, var in enumerate(program.arguments) if var in program.writes]
         self.with_gradients = [tensor for tensor, _ in program.new_grads]
-        self.generators = {step.args[0].bit_generator for step in program.instructions if step.op is sample}
+        self.generators = program.generators
         self.watch = watch
 
 

@@ -9,6 +9,7 @@ import weakref
 from types import TracebackType
 
 from autograd.engine.dispatch import Function
+from autograd.engine.frames import is_ours, package_running
 from autograd.jit.emit import Emitter
 
 _files = itertools.count(1)
@@ -35,7 +36,10 @@ def load(emitter: Emitter) -> tuple[Function, Function]:
             return None
         stopped_at, *rest = lines[place.tb_lineno - 1 :]
         # Python raises KeyboardInterrupt just after a call returns. A call that wrote in place must not be made twice.
-        was_called = "CALL" in dis.opname[code.co_code[place.tb_lasti]] and not place.tb_next
+        inner = place.tb_next and package_running(place.tb_next.tb_frame)  # the function called, or a signal's handler
+        was_called = "CALL" in dis.opname[code.co_code[place.tb_lasti]] and not (
+            inner == "numpy" or is_ours(inner or "")
+        )
         if was_called and (in_place := re.fullmatch(r" *(\w+ = )?[\w.]+\([^()]*?(?:out=(\w+))?\)\n", stopped_at)):
             name, target = in_place.groups()
             stopped_at = stopped_at if name and not target else f"    {name or ''}{target}\n"

@@ -19,6 +19,7 @@ def run_and_compare(f: Function, program: Program, args: tuple, kwargs: Options)
         dict(zip(program.arguments, filter(is_array_argument, leaves((args, kwargs))), strict=True)) | program.state
     )
     grads = [(tensor, tensor.grad) for tensor, _ in program.new_grads]
+    states = {bits: bits.state for bits in program.generators}
     try:
         result = f(*args, **kwargs)
     except BaseException:  # as with Ctrl-C in the middle of an update. A compiled call is all or nothing
@@ -26,6 +27,8 @@ def run_and_compare(f: Function, program: Program, args: tuple, kwargs: Options)
             tensor.data = var.value
         for tensor, grad in grads:
             tensor.storage.grad = grad
+        for bits, state in states.items():
+            bits.state = state
         raise
     found, expected = leaves(result), leaves(program.returned)
     pairs: list[tuple] = [(holder, program.writes.get(var, var)) for var, holder in holders.items()]

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd.engine.buffering import pairwise
 from autograd.engine.dispatch import implements
-from autograd.engine.sums import dtype_for_sum, wide_sum
+from autograd.engine.sums import long_product, wide_sum
 from autograd.engine.views import view
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, Shape, as_array, as_dtype, refuse
@@ -48,10 +48,10 @@ def _as_matmul(a: Shape, b: Shape, left: Labels, right: Labels, kept: Labels) ->
 def _contract(a: Array, b: Array, left: Labels, right: Labels, kept: Labels) -> Array:
     a_axes, a_shape, b_axes, b_shape, axes, shape = _as_matmul(a.shape, b.shape, left, right, kept)
     a, b = a.transpose(a_axes).reshape(a_shape), b.transpose(b_axes).reshape(b_shape)
-    if a_shape[-2] == b_shape[-1] == 1 and (wide := dtype_for_sum(dtype := np.result_type(a, b), a_shape[-1])):
-        product = (a.astype(wide) @ b.astype(wide)).astype(dtype)  # NumPy would add a long row up one by one
+    if a_shape[-1] == 1:
+        product = pairwise(np.multiply, a, b)
     else:
-        product = pairwise(np.multiply, a, b) if a_shape[-1] == 1 else a @ b
+        product = long_product(a, b) if 1 in (a_shape[-2], b_shape[-1]) else a @ b
     return product.reshape(shape).transpose(axes) if shape else product[0, 0]
 
 

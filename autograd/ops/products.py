@@ -7,6 +7,7 @@ import numpy as np
 
 from autograd.engine.conjugates import conj
 from autograd.engine.dispatch import FUNCTIONS, implements
+from autograd.engine.sums import long_product
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_array, axes_of, integers, refuse
 from autograd.ops.einsum import contract
@@ -26,7 +27,7 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
-        return g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
+        return long_product(g, a) if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
     return a.T.dot(g) if g.ndim == 2 else a.mT @ g
 
 

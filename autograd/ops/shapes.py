@@ -66,7 +66,7 @@ def reshape(
         result = reshape(a.T, shape[::-1], copy=copy).T
     elif order == "C":
         result = _reshape(a, shape=shape)
-        if _can_share(a.storage.read(keep=False), shape):
+        if _can_share(_layout(a), shape):
             result = view(a, result, lambda x: x.reshape(shape))
     else:
         raise ValueError(f"The order must be 'C', 'F' or 'A', not {order!r}.")

@@ -68,7 +68,7 @@ class Watch:
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
         self.facts: list[Fact] = []
         self.labels: dict[int, str] = {}
-        self.tensors: list[Tensor] = []
+        self.tests_identity = False  # whether the user's code has an `is`
         self.functions: list[FunctionType] = []
         self.iterators: list[str] = []
         self.opaque: list[str] = []  # objects that could change without a sign
@@ -98,8 +98,9 @@ class Watch:
         return [fact.label for fact in self._undrawn if not fact.holds()]
 
     def restore(self) -> None:
-        for fact in self.changed() + self._undrawn:
-            fact.restore()
+        for fact in self.facts + self._undrawn:
+            if not fact.holds():
+                fact.restore()
 
     def _is_new(self, key: Any, keep: Any) -> bool:
         return key not in self._met and self._met.setdefault(key, [keep]) is not None
@@ -118,7 +119,6 @@ class Watch:
 
     def _visit(self, label: str, x: Any) -> None:
         if isinstance(x, Tensor):
-            self.tensors.append(x)
             if self.labels.get(id(x), "]").endswith("]"):  # `layer.weight` says more than `params[0]`
                 self.labels[id(x)] = label
         elif x is None or _is_plain(x) or not self._is_new(id(x), x):
@@ -216,6 +216,7 @@ class Watch:
         words, in_ours = bytecode.words(f.__code__), is_ours(package_of(namespace.get("__name__")))
         (self._names_in_ours if in_ours else self._names).update(words)
         uses = set() if in_ours else bytecode.uses_of_names(f.__code__)
+        self.tests_identity |= any(use == "IS_OP" for use, _ in uses)
         self._queue += [(name, sys.modules.get(name)) for use, name in sorted(uses) if use == "IMPORT_NAME"]
         if vars(f) and (not in_ours or "__wrapped__" in vars(f)):
             self._objects.append((f.__name__, f))

@@ -141,6 +141,11 @@ class Program:
         return [var for var in [*found, *(var for _, var in self.new_grads)] if var]
 
     @property
+    def generators(self) -> set[np.random.BitGenerator]:
+        """Those that it draws from."""
+        return {step.args[0].bit_generator for step in self.instructions if step.op is sample}
+
+    @property
     def inputs(self) -> list[Var]:
         """What comes in anew on each call."""
         return [*self.arguments, *(var for _, var in self.old_grads if var)]

@@ -1,37 +1,35 @@
 """A function may take numbers out of the graph, as `.item()` does, to log them or to shift by them.
 
 That does no harm, unless some element of its input can move some element of its output in no other way. NaN serves as
-a dye to find the elements that the graph leaves unconnected. If there are any, the function is run again with the
-numbers that it takes out bent a little, to see whether they matter.
+a dye to find the elements that the graph leaves unconnected. If there are any, and the source does not show the numbers
+to be harmless, the function is run again with them bent a little, to see whether they matter.
 """
 
 from __future__ import annotations
 
 import contextlib
 import operator
-import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from autograd.backward import Parts, sweep
 from autograd.engine.cache import IN_PLACE
 from autograd.engine.disguise import Cut, Run
+from autograd.engine.frames import Spot
 from autograd.engine.interpreters import is_running
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.sums import whole
-from autograd.engine.views import base_of
 from autograd.graph import Array, Node, ancestors
-from autograd.program.guards import Watch
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.tensor import Tensor, wrap
+from autograd.transforms.flows import may_come_back
 from autograd.transforms.tape import Tape
 
 Masks = dict[Node, Array]  # for each node, true at some of its elements
-_ONLY_SHOWS = re.compile(r"(print|\w*log\w*\.(debug|info|warning))\((?!.*(;|:=))")
 
 
 class CutOff(TypeError, AssertionError):
@@ -40,7 +38,7 @@ class CutOff(TypeError, AssertionError):
 
 @np.errstate(all="ignore")
 def check_cuts(tape: Tape, cuts: Sequence[Cut]) -> None:
-    suspects = {node for node, line in cuts if not _ONLY_SHOWS.match(line.code)}
+    suspects = {node for node, spot in cuts if may_come_back(spot)}
     suspects &= tape.made_from_inputs({node for node in ancestors(suspects, tape.since) if not is_gone(node)})
     if not suspects:
         return
@@ -56,14 +54,11 @@ def check_cuts(tape: Tape, cuts: Sequence[Cut]) -> None:
     if not (is_constant or is_just_the_loss) and any(map(np.any, (unused := _unused(tape, made)).values())):
         trials.append((_made_from(tape, unused, suspects), [np.True_] * len(constant)))
     for bent, watched in trials:
-        lines = [line for node, line in cuts if np.any(bent.get(node))]
-        if not (lines and any(map(np.any, watched))):
-            continue
-        matters = _matters(tape, [bent.get(node, np.False_) for node, _ in cuts], watched)
-        if matters or (matters is None and is_constant):
+        spots = [spot for node, spot in cuts if np.any(bent.get(node)) and may_come_back(spot)]
+        if spots and any(map(np.any, watched)) and _matters(tape, set(spots), watched):
             raise CutOff(
                 "The result depends on an input only through numbers that were taken out of the graph, at "
-                f"{lines[-1]}. Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them. "
+                f"{spots[-1].source}. Its gradient would be 0. Keep them as arrays, and use NumPy's functions on them. "
                 "autograd.adapt(f) sees through .item() and .tolist()."
             )
 
@@ -108,56 +103,38 @@ def _made_from(tape: Tape, sources: Masks, ends: Collection[Node]) -> Masks:
     return {node: np.isnan(dye[node]) for node in ends if node in dye}
 
 
-def _matters(tape: Tape, bent: list[Array], watched: list[Array]) -> bool | None:
-    """Whether the `watched` elements of the outputs move with the `bent` ones of the cuts. None if it can't tell."""
+def _matters(tape: Tape, spots: set[Spot], watched: list[Array]) -> bool:
+    """Whether the `watched` elements of the outputs may move with the numbers that are taken out at these spots."""
     if is_running(Tracer):
         raise Unrepeatable("it takes numbers out of the graph")
-    watch = Watch([("f", tape.function), *[("f", x) for x in _closure(tape.function)]])
-    if watch.iterators:  # what is taken from those can't be put back
-        return None
-    for side in (1, -1):  # both steps on one side, in case f jumps just here
+    rounding = min(
+        16 * max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values()), 1e-5
+    )  # all that a shift changes
+
+    def differ(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+        pairs = zip(first, second, watched, strict=True)
+        return any(np.any(~np.isclose(a, b, rounding, 0, equal_nan=True) & mask) for a, b, mask in pairs)
+
+    for step in (0.01, -0.01):
         with contextlib.suppress(Exception):  # it may refuse numbers that it never asked for
-            near, far = (_outputs(tape, watch, bent, side * size) for size in (1e-3, 2e-3))
-            if not _differ(near, far, watched, tape):
-                return False
-            return None if _differ(far, _outputs(tape, watch, bent, side * 2e-3), watched, tape) else True
-    return None
+            near, middle = _outputs(tape, spots, step), _outputs(tape, spots, 2 * step)
+            if differ(near, middle) and differ(middle, _outputs(tape, spots, 3 * step)):  # once may be a mere jump
+                return True
+            _outputs(tape, set(), 0)  # so that whatever the function keeps comes from the true numbers
+            return False
+    return True
 
 
-def _closure(f: Callable[..., object]) -> Iterator[object]:
-    """A transform's wrapper holds the function's other arguments."""
-    for cell in getattr(f, "__closure__", None) or ():
-        with contextlib.suppress(ValueError):  # not assigned yet
-            yield cell.cell_contents
-
-
-def _outputs(tape: Tape, watch: Watch, bent: list[Array], size: float) -> list[np.ndarray]:
-    """Run the function, and then undo what it did to its logs, its generators and its Tensors."""
-    masks, rng = iter(bent), np.random.default_rng(0)
-
-    def bend(tensor: Tensor) -> Tensor:
-        if not np.any(mask := next(masks, False)):
+def _outputs(tape: Tape, spots: set[Spot], size: float) -> list[np.ndarray]:
+    def bend(tensor: Tensor, spot: Spot) -> Tensor:
+        if spot not in spots:
             return tensor
         x = tensor.storage.read()  # each element by another amount, or a function of differences would not move
-        step = size * mask * rng.uniform(0.5, 1, x.shape) * (1 + 1j if x.dtype.kind == "c" else 1)
-        return wrap((x + (abs(x) + 0.1) * step).astype(x.dtype))
+        step = (
+            size
+            * np.random.default_rng(spot.source.line).uniform(0.5, 1, x.shape)
+            * (1 + 1j if x.dtype.kind == "c" else 1)
+        )
+        return wrap((x + (abs(x) + 1) * step).astype(x.dtype))
 
-    storages = [base_of(tensor).storage for tensor in watch.tensors]
-    before = [(storage, storage.read(), storage.grad) for storage in storages]
-    try:
-        return [y.storage.read() for y in tape.run_again(Run(tape.since, True, inputs=tape.nodes, bend=bend))]
-    finally:
-        watch.restore()
-        for storage, value, grad in before:
-            storage.grad = grad
-            if storage.value is not value:
-                storage.write(value)
-
-
-def _differ(first: list[np.ndarray], second: list[np.ndarray], watched: list[Array], tape: Tape) -> bool:
-    """By more than rounding, which is all that a shift by the largest element changes."""
-    rounding = min(32 * max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values()), 1e-5)
-    return any(
-        np.any(~np.isclose(a, b, rounding, rounding, equal_nan=True) & mask)
-        for a, b, mask in zip(first, second, watched, strict=True)
-    )
+    return [y.storage.read() for y in tape.run_again(Run(tape.since, True, inputs=tape.nodes, bend=bend))]

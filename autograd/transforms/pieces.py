@@ -7,7 +7,6 @@ the graph that lies on one adjacent smooth piece. Each tie goes as it would afte
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,10 +27,6 @@ with_slopes_of = Primitive(
 )
 
 
-# `x`, with a slope of NaN whose own slope is NaN too.
-no_curvature_at = no_slope_at.but(rules=(lambda g, out, x, where: np.where(where, x * np.nan, g), None))
-
-
 class Tip(NamedTuple):
     """`factor` times a length that is 0 in places. The length has a kink there, but its `square` is smooth."""
 
@@ -42,16 +37,13 @@ class Tip(NamedTuple):
 def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]:
     """The twin of each node that comes after a tie. There are none if nothing ties."""
     kinked = {node for node in nodes if node.op.ties}
-    kinked |= {node for node in nodes if len(node.notes.get("ties", ())) > 1}
-    values = ((node, *each) for node, each in replay(kinked) if node in kinked)
-    if not any(_ties(node, out, args) or np.any(_on_both_sides(node, out)) for node, out, args in values):
+    if not any(node in kinked and _ties(node, out, args) for node, (out, args) in replay(kinked)):
         return {}
     rng, twins, tips = np.random.default_rng(0), dict[Node, Node](), dict[Node, Tip]()
     moved: dict[Node, Array] = {}  # each node's value after the step
     changed: dict[Node, Array] = {}  # its value on the piece, if a sign that was 0 goes into it
     for node, x in inputs.items():
         moved[node] = _to_its_side(node, x, _nudged(x, rng), moved)
-        twins[node] = _unless_on_both_sides(node, node, x)
     for node, (out, args) in replay(nodes - inputs.keys()):
         if node not in nodes or node in inputs:
             continue
@@ -78,7 +70,7 @@ def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]
             twin = no_slope_at(as_tensor(out, twin), (out == 0) & (moved[node] != 0)).node
         else:
             twin.op = _pinned(node, args, after)
-        twins[node] = _unless_on_both_sides(node, twin, out)
+        twins[node] = twin
     return twins
 
 
@@ -104,27 +96,10 @@ def _nudged(x: Array, rng: np.random.Generator) -> Array:
 def _to_its_side(node: Node, value: Array, after: Array, moved: dict[Node, Array]) -> Array:
     """The function has already chosen a side for the ties of a value that it compared with another."""
     for level, source, side in node.notes.get("ties", ()):
-        level_after = moved.get(source, level := _plain(level))
+        level = level.numpy() if isinstance(level, Tensor) else level
+        level_after = moved.get(source, level)
         after = np.where(value == level, level_after + side * np.abs(after - level_after), after)
     return after
-
-
-def _on_both_sides(node: Node, value: Array) -> Array:
-    """Where it chose both, as `max(a, b)` and `min(a, b)` do if each gives `a`. No smooth piece is like that."""
-    taken: dict[tuple, Array] = {}
-    for level, source, side in node.notes.get("ties", ()):
-        taken[source, side] = taken.get((source, side), False) | (value == _plain(level))
-    both = [taken[source, 1] & taken[source, -1] for source, side in taken if side == 1 and (source, -1) in taken]
-    return functools.reduce(operator.or_, both, False)
-
-
-def _unless_on_both_sides(node: Node, twin: Node, value: Array) -> Node:
-    where = _on_both_sides(node, value)
-    return no_curvature_at(as_tensor(value, twin), where).node if np.any(where) else twin
-
-
-def _plain(x: Array) -> Array:
-    return x.numpy() if isinstance(x, Tensor) else x
 
 
 def _ranks(*pairs: Array) -> tuple[np.ndarray, ...]:

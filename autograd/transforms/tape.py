@@ -100,7 +100,7 @@ class Tape:
         self.between = self.made_from_inputs(self.graph) if self.is_open or since is not None else None
         if run.at_end and not self.is_open:
             run.at_end(lambda node: node.time > self.since)
-        if run.cuts:
+        if run.cuts and not run.bend:
             from autograd.transforms.cuts import check_cuts  # here, to keep importing quick
 
             self.function, self.has_aux = f, has_aux

@@ -65,3 +65,12 @@ def test_random_programs_compile(backend, case):
 def test_a_function_may_ask_whether_two_arguments_are_one_array():
     compiled, x = jit(lambda a, b: a * (1 if a is b else 2)), np.ones(3)
     assert [compiled(x, y)[0] for y in (x.copy(), x, x.copy(), x)] == [2, 1, 2, 1]
+    compiled = jit(lambda y: y * (1 if y is x else 2))
+    assert [compiled(y)[0] for y in (x.copy(), x, x.copy(), x)] == [2, 1, 2, 1]
+
+
+def test_a_reshaped_slice_of_compiled_state_can_still_be_read():
+    W = Tensor(np.arange(16.0).reshape(4, 4))
+    compiled = jit(lambda x: W[:, 1:].reshape(-1) * x[0])
+    for x in np.ones(4), np.ones(2), np.ones(2):
+        assert np.array_equal(compiled(x).numpy(), W.numpy()[:, 1:].reshape(-1))

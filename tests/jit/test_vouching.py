@@ -15,7 +15,7 @@ from helpers import interrupted_everywhere, leaf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
-from autograd import Tensor, grad, jit
+from autograd import Tensor, draw, grad, jit
 
 X = np.array([1.0, 2.0])
 
@@ -156,6 +156,20 @@ def test_a_step_that_is_interrupted_at_any_line_is_finished_exactly():
             sys.settrace(tracing)
         assert np.array_equal(state(), before) or np.array_equal(state(), after)
     assert finished > 5
+
+
+def test_an_interrupt_during_the_first_call_rewinds_its_generator():
+    rng = np.random.default_rng(0)
+
+    def f(x):
+        noise = draw(rng, "random")
+        if type(x) is np.ndarray:  # the eager run that checks the trace
+            raise KeyboardInterrupt
+        return x + noise
+
+    with pytest.raises(KeyboardInterrupt):
+        jit(f)(X)
+    assert rng.random() == np.random.default_rng(0).random()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Inside a transform or jit, a function computes what it computes on plain arrays, or there is an error."""
 
 import functools
+import itertools
 import math
 import numbers
 import statistics
@@ -14,7 +15,6 @@ import pytest
 from helpers import leaf
 from numpy.testing import assert_allclose
 
-import nn
 from autograd import Tensor, grad, hessian, jacobian, jit, value_and_grad, vmap
 
 X = np.array([1.0, 2.0, 4.0])
@@ -284,7 +284,7 @@ def test_code_for_any_librarys_arrays_takes_the_plain_branch():
     assert type(as_plain(leaf(X))) is np.ndarray and not Tensor.detach(leaf(X)).requires_grad
 
 
-RNG, BATCHES = np.random.default_rng(0), iter(np.ones((9, 3)))
+RNG, BATCHES = np.random.default_rng(0), itertools.repeat(np.ones(3))
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, jit, lambda f: lambda x: vmap(f)(np.stack([x, x]))])
@@ -309,21 +309,70 @@ def test_a_cut_is_found_in_a_function_that_never_gives_the_same_twice(noise):
         grad(lambda w: (noise() @ w).item())(X)
 
 
-def test_looking_for_a_cut_leaves_no_trace():
-    norm, log, rng = nn.BatchNorm(1), [], np.random.default_rng(0)
+def test_numbers_that_are_only_logged_or_compared_cost_no_further_run():
+    log, batches, state = [], iter(np.ones((2, 3))), Model()
 
-    def f(p, also):
-        log.append(p.tolist())
-        also.append(rng.random())
-        if p[3].item() > 3:
-            raise ValueError("out of bounds")
-        (norm.weight * 2).sum().backward()
-        return (norm(p[:3, None]) ** 3).sum() + p[3].detach()
+    def f(p):
+        values = p.tolist()
+        state.best_so_far = p.numpy()
+        log.append({"values": values, "size": math.hypot(*values)})
+        margin = abs((p[:3] @ next(batches)).item() - 1)
+        if margin > 5 or p[3].item() > 3:
+            return 0.0
+        return (p[:3][p.numpy()[:3] > 0] ** 2).sum() + p[np.argsort(p.numpy())[0]] + p[3].detach()
 
-    draws = []
-    assert grad(f)(np.arange(4.0), draws)[3] == 0
-    assert log == [[0, 1, 2, 3]] and [*draws, rng.random()] == np.random.default_rng(0).random(2).tolist()
-    assert_allclose([norm.running_mean.item(), norm.weight.grad[0]], [0.1, 2])
+    assert_allclose([grad(f)(np.arange(4.0)), grad(f)(np.full(4, 3.0))], [[1, 2, 4, 0], [0, 0, 0, 0]])
+    assert len(log) == 2
+
+
+class Model:
+    def set(self, values):
+        self.values = values
+
+
+def collected(x):
+    terms = []
+    for value in x.tolist():
+        terms.append(value**2)
+    return sum(terms)
+
+
+def filled(x):
+    out = np.zeros(3)
+    out.flat[1] = x[0].item()
+    return out.sum()
+
+
+def stored(x, model=Model()):  # noqa: B008
+    model.set(values=x.numpy())
+    return model.values.sum()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        collected,
+        stored,
+        filled,
+        lambda x: np.mean((x.numpy() - 0.01) ** 2),
+        lambda x: (x[0].item() * 1e-9 + 1e-9) ** 2,
+        lambda x: (next(BATCHES)[:2] @ x[:2] + x[2].item() - 1) ** 2,
+    ],
+)
+def test_a_cut_is_found_by_any_way_back_and_however_small(f):
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        grad(f)(np.zeros(3, np.float32))
+
+
+def test_a_shift_is_no_cut_even_beside_an_unused_element():
+    model = Model()
+
+    def f(x):
+        model.set(top := x.max().item())
+        return np.log(np.exp(x[:2] - top).sum()) + top
+
+    assert_allclose(grad(f)(X), [*np.exp(X[:2]) / np.exp(X[:2]).sum(), 0])
+    assert model.values == X.max()
 
 
 def test_a_print_costs_no_further_run_and_a_step_is_no_cut(capsys):

@@ -56,7 +56,9 @@ class NativeEmitter(Emitter):
         updates = self._endings(lowered)
         self.var_of = {node: var for var, node in lowered.outside.items()}
         plan = schedule.grouped(kernels_of(lowered.nodes), {*updates.values()})
+        updated = {*updates, *updates.values()}  # what is written when the state is
         for state, new in schedule.update_in_place(plan, updates).items():
+            updated.discard(new)
             copy = Kernel(Node("write", state.shape, state.dtype, state.whole(), [new.whole()]))
             copy.arrange()
             plan.append(Group([copy]))
@@ -73,7 +75,7 @@ class NativeEmitter(Emitter):
         self.calls: list[tuple[str, list[Group]]] = []
         for is_native_code, items in itertools.groupby(plan, lambda item: isinstance(item, Group)):
             if is_native_code:
-                self._call([*items], {*updates, *updates.values()})  # type: ignore[list-item]
+                self._call([*items], updated)  # type: ignore[list-item]
             else:
                 for item in items:
                     self.emit(item.op)  # type: ignore[union-attr]
