@@ -19,11 +19,11 @@ def with_short_buffers(function: Callable[..., T], *args: object, **kwargs: obje
 
 
 def pairwise(ufunc: np.ufunc, x: Array, y: Array) -> Array:
-    """`ufunc(x, y)`, several times quicker if each is broadcast against the other in short rows, as points are."""
+    """`ufunc(x, y)`, several times quicker if they are broadcast in short rows, as points are."""
     if not (type(x) is type(y) is np.ndarray and x.size * y.size > SMALL and x.dtype is y.dtype):
         return ufunc(x, y)
     shape, size = (both := np.broadcast(x, y)).shape, both.size
-    is_slow = size > max(SMALL, x.size, y.size) and len(shape) > 2 and 1 < shape[-1] <= 32
+    is_slow = size > SMALL and x.shape != y.shape and len(shape) > 1 and 1 < shape[-1] <= 32
     if not (is_slow and x.flags.c_contiguous and y.flags.c_contiguous and x.ndim and y.ndim):
         return ufunc(x, y)
     if shape[-1] <= 3 and shape[-2] >= 32:  # one coordinate at a time
@@ -31,6 +31,8 @@ def pairwise(ufunc: np.ufunc, x: Array, y: Array) -> Array:
         for k in range(shape[-1]):
             with_short_buffers(ufunc, x[..., k % x.shape[-1]], y[..., k % y.shape[-1]], out=result[..., k])
         return result
+    if size in (x.size, y.size):
+        return ufunc(x, y)
     x, y = (_repeated(z, shape) for z in (x, y))
     return ufunc(x, y, out=next((z for z in (x, y) if z.shape == shape), None))
 

@@ -80,6 +80,17 @@ def _dtype_for_repeats(total: np.ndarray, index: Index) -> np.dtype | None:
     return dtype_for_sum(total.dtype, count) if count > 16 else None
 
 
+def _add_rows(total: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`np.add.at`, which is quick only on one flat axis."""
+    rows, width = rows.astype(np.intp, copy=False).reshape(-1), math.prod(total.shape[1:])
+    total, values = total.reshape(len(total), width), values.reshape(len(rows), width)
+    if width <= 4:
+        for column in range(width):
+            np.add.at(total[:, column], rows, values[:, column])
+    else:
+        np.add.at(total.reshape(-1), (rows[:, None] * width + np.arange(width)).reshape(-1), values.reshape(-1))
+
+
 def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) -> np.ndarray:
     if len(lengths) > 2 and (wide := dtype_for_sum(total.dtype, len(lengths))):
         total[...] = add_in_place(total.astype(wide), *operands, lengths=lengths)
@@ -90,15 +101,11 @@ def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) ->
         elif wide := _dtype_for_repeats(total, index):
             total[...] = add_in_place(total.astype(wide), values.astype(wide), *index, lengths=[len(index)])
         elif (
-            len(index) == 1
-            and total.ndim > 1
+            len(index) == 1 < total.ndim
             and total.flags.c_contiguous
-            and values.shape[index[0].ndim :] == total.shape[1:]
+            and values.shape == index[0].shape + total.shape[1:]
         ):
-            # ufunc.at is quick only on one flat axis.
-            width = math.prod(total.shape[1:])
-            places = index[0].astype(np.intp).reshape(-1, 1) * width + np.arange(width)
-            np.add.at(total.reshape(-1), places.reshape(-1), values.reshape(-1))
+            _add_rows(total, index[0], values)
         else:
             np.add.at(total, index, values)
     return total

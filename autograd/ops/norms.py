@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.buffering import pairwise
 from autograd.engine.conjugates import conj, squared_size
 from autograd.engine.dispatch import implements
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_float, axes_of
 from autograd.ops.elementwise import divisor, is_moderate, is_zero
-from autograd.ops.reductions import restore_axes
+from autograd.ops.reductions import add_up, restore_axes
 from autograd.ops.shapes import permuted, shaped
 from autograd.tensor import Primitive
 
@@ -29,12 +30,12 @@ def _p_norm(x: Array, p: float, axis: Axis, keepdims: Any) -> Array:
         return np.add.reduce(np.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
     if axis is None and not keepdims and x.dtype.kind == "f":
         return np.sqrt(x.reshape(-1) @ x.reshape(-1))
-    return np.sqrt(np.add.reduce(squared_size(x), axis, keepdims=keepdims))
+    return np.sqrt(add_up(squared_size(x), axis, keepdims))
 
 
 def p_norm_gradient(g: Array, out: Array, x: Array, p: float, axis: Axis, keepdims: bool) -> Array:
     if p == 2 and is_moderate(out):
-        return conj(x) * restore_axes(g / out, x.shape, axis)
+        return pairwise(np.multiply, conj(x), restore_axes(g / out, x.shape, axis))
     x = x / magnitude(x, axis=axis, smallest=p < 0)  # the gradient depends only on the direction
     unit = x / divisor(p_norm(x, p=p, axis=axis, keepdims=True))
     if p != 2:

@@ -38,8 +38,8 @@ def _count(size: int, reduced: int) -> int:
 
 def _mean(x: Array, axis: Axis, keepdims: Any) -> Array:
     wide = x if x.dtype.char in "fdgFDG" else x.astype(np.float32 if x.dtype == np.float16 else np.float64)
-    summed = np.add.reduce(wide, axis, keepdims=keepdims)
-    result = summed / _count(x.size, summed.size)
+    sums = add_up(wide, axis, keepdims)
+    result = sums / _count(x.size, sums.size)
     return result.astype(x.dtype) if x.dtype == np.float16 else result
 
 
@@ -57,7 +57,8 @@ def _reducing(combine: np.ufunc) -> Callable[..., Array]:
     reduce: Callable[..., Array] = combine.reduce
 
     def forward(x: Array, axis: Axis, keepdims: Any) -> Array:
-        if x.size <= MANY or axis not in (-1, x.ndim - 1) or not 1 < x.shape[-1] < 8 or x.dtype.char not in "fd":
+        is_large = x.size > MANY and type(x) is np.ndarray
+        if not (is_large and axis in (-1, x.ndim - 1) and 1 < x.shape[-1] < 8 and x.dtype.char in "fd"):
             return reduce(x, axis, None, None, keepdims)
         result = combine(x[..., 0], x[..., 1])
         for column in range(2, x.shape[-1]):
@@ -67,8 +68,9 @@ def _reducing(combine: np.ufunc) -> Callable[..., Array]:
     return forward
 
 
+add_up = _reducing(np.add)
 _sum = Primitive(
-    _reducing(np.add),
+    add_up,
     lambda g, out, x, axis, keepdims: spread(restore_axes(g, x.shape, axis), shape=x.shape),
     name="sum",
     like=np.sum,

@@ -18,11 +18,12 @@ from autograd.engine.inputs import as_tensor
 from autograd.engine.interpreters import is_running
 from autograd.engine.masks import has_nan
 from autograd.engine.observers import is_ordinary
-from autograd.engine.ownership import claim
+from autograd.engine.ownership import claim, is_sole_owner
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node, recording
 from autograd.ops.batching import Call, batched, with_rows
+from autograd.ops.einsum import contract
 from autograd.ops.indexing import AddedAt, gather, is_basic
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
@@ -78,20 +79,22 @@ class Batched:
 
     def take(self, node: Node) -> Array:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
-        if node not in self.diagonals:
-            return whole(self.totals.pop(node, None))
-        spelled_out = self._spelled_out(whole(self.diagonals.pop(node)))
+        diagonal = whole(self.diagonals.pop(node, None))
         if node not in self.totals:
-            return spelled_out
-        add_into(self.totals, node, spelled_out)
-        return whole(self.totals.pop(node))
+            return None if diagonal is None else self._spelled_out(diagonal)
+        self.totals[node] = whole(self.totals[node])
+        if diagonal is None:
+            return self.totals.pop(node)
+        if self.is_traced or not is_sole_owner(self.totals, node):
+            return self.totals.pop(node) + self._spelled_out(diagonal)
+        return self._spelled_out(diagonal, onto=self.totals.pop(node))
 
-    def _spelled_out(self, diagonal: Array) -> Array:
+    def _spelled_out(self, diagonal: Array, onto: Array = None) -> Array:
         start, stop, n = self.rows.start, self.rows.stop, diagonal.size
         if isinstance(diagonal, Tensor):
             return np.where(np.eye(self.size, n, start, bool), diagonal.reshape(n), 0).reshape(-1, *diagonal.shape)
-        matrix = np.zeros((self.size, *diagonal.shape), diagonal.dtype)
-        matrix.flat[start :: n + 1] = diagonal.flat[start:stop]
+        matrix = np.zeros((self.size, *diagonal.shape), diagonal.dtype) if onto is None else onto
+        matrix.flat[start :: n + 1] += diagonal.flat[start:stop]
         return matrix
 
     def _pull_diagonal(self, node: Node, diagonal: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
@@ -132,6 +135,8 @@ class Batched:
             rows = with_rows(out, self.size) if OUT in read else self._blank(out)
             places = {call.places[i] if call.places else i: i for i in group}
             for place, part in call.op.pull(g, rows, call.args, call.kwargs, places):
+                if call.op is contract and type(part) is np.ndarray:  # or all that follows would go in short runs
+                    part = np.ascontiguousarray(part)
                 yield places[place], self._fitted(part, call.args[place].shape, args[places[place]], node)
             return
 

@@ -332,3 +332,13 @@ def test_the_blocks_of_a_jacobian_are_writable_and_share_nothing(f):
     blocks = leaves(jacobian(f, (0, 1))(X, X))
     assert all(block.flags.writeable for block in blocks)
     assert not any(np.shares_memory(a, b) for a, b in itertools.combinations(blocks, 2))
+
+
+@pytest.mark.parametrize("width", [2, 3, 6])
+def test_lengths_and_gathers_of_many_short_rows(width):
+    rng = np.random.default_rng(0)
+    x, rows = rng.normal(size=(50, width)), rng.integers(-50, 50, size=(100, 100))
+    value, found = value_and_grad(lambda x: np.linalg.norm(x[rows], axis=-1).sum() + x[rows].mean(-1).sum())(x)
+    sizes, counts = np.linalg.norm(x, axis=1, keepdims=True), np.bincount(rows.ravel() % 50)[:, None]
+    assert_allclose(value, (counts * (sizes + x.mean(1, keepdims=True))).sum())
+    assert_allclose(found, counts * (x / sizes + 1 / width))
