@@ -6,6 +6,7 @@ is remembered, since an `except` in the function may have swallowed it and gone 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -27,27 +28,20 @@ Cut = tuple[Node, frames.Spot]  # whose numbers were taken out of the graph, and
 class Run:
     """One call of a function by a transform."""
 
-    def __init__(
-        self,
-        start: int,
-        has_plain_inputs: bool,
-        is_adapted: bool = False,
-        inputs: Collection[Node] = (),
-        bend: Callable[[Array, frames.Spot], Array] | None = None,  # in a trial run: what a cut takes instead
-    ) -> None:
+    is_adapted = False
+    has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
+    at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
+    unread = ""  # the last function whose source `adapt` could not read
+    bend: Callable[[Array, frames.Spot], Array] | None = None  # in a trial run: what a cut takes instead
+    refusal: BaseException | None = None
+    refused_at = ""
+
+    def __init__(self, start: int, has_plain_inputs: bool, inputs: Collection[Node] = ()) -> None:
         self.outer, self.inputs = run.get(), inputs
-        self.bend: Callable | None = bend or (self.outer and self.outer.bend)  # type: ignore[assignment]
-        self.is_adapted: bool = is_adapted or bool(self.outer and self.outer.is_adapted)
-        self.has_buffers = False  # whether `adapt` has put a Tensor in the place of a new array
-        self.at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
-        self.unread = ""  # the last function whose source `adapt` could not read
-        # Tensors made after this time stand for plain values.
-        self.since: float = self.outer.since if self.outer else float("inf")
-        if has_plain_inputs:
-            self.since = min(self.since, start)
-        self.refusal: BaseException | None = None
-        self.refused_at = ""
+        self.since: float = start if has_plain_inputs else math.inf  # newer Tensors stand for plain values
         self.cuts: list[Cut] = []
+        if outer := self.outer:
+            self.since, self.is_adapted, self.bend = min(self.since, outer.since), outer.is_adapted, outer.bend
 
     def call(self, function: Callable[..., T], *args: object) -> T:
         """`function(*args)`. What Tensors had to refuse on the way is raised, whatever the function made of it."""

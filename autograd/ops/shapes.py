@@ -191,7 +191,9 @@ def _spread_strides(old: Shape, new: Shape, dtype: np.dtype) -> Shape:
 
 def _spread(x: np.ndarray, shape: Shape) -> np.ndarray:
     """`np.broadcast_to`, which is slow to call. The gradient of every sum comes this way."""
-    if x.ndim and not (x.size and x.flags.c_contiguous):
+    if isinstance(x, np.generic):  # which is read-only already
+        return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    if not (x.size and x.flags.c_contiguous):
         return np.broadcast_to(x, shape)
     result = np.ndarray(shape, x.dtype, x, 0, _spread_strides(x.shape, shape, x.dtype))
     result.setflags(write=False)

@@ -137,4 +137,6 @@ def _outputs(tape: Tape, spots: set[Spot], size: float) -> list[np.ndarray]:
         )
         return wrap((x + (abs(x) + 1) * step).astype(x.dtype))
 
-    return [y.storage.read() for y in tape.run_again(Run(tape.since, True, inputs=tape.nodes, bend=bend))]
+    trial = Run(tape.since, True, tape.nodes)
+    trial.bend = bend
+    return [y.storage.read() for y in tape.run_again(trial)]

@@ -77,7 +77,7 @@ class Tape:
         tensors = leaves(self.inputs)
         self.nodes: dict[Node, Array] = {x.node: x.node.out for x in tensors}  # each input's value
         is_plain = type(inputs) is np.ndarray or any(getattr(x, "_stands_in", True) for x in leaves(inputs))
-        run = disguise.Run(self.since, is_plain, inputs=self.nodes)
+        run = disguise.Run(self.since, is_plain, self.nodes)
         call: tuple = (f, rebuild(self.inputs, tensors))
         if recording.get() is not True:
             call = run_with, recording, True, *call

@@ -56,7 +56,8 @@ def substitute(table: dict) -> None:
 
 class Adapted(Wrapper):
     def __call__(self, *args: object, **kwargs: object) -> Tree:
-        outermost = run = disguise.Run(-1, has_plain_inputs=True, is_adapted=True)
+        outermost = run = disguise.Run(-1, has_plain_inputs=True)
+        run.is_adapted = True
         while outermost.outer:
             outermost = outermost.outer
         outermost.at_end = settle
