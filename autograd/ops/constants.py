@@ -100,6 +100,19 @@ def _note_tie(x: Array, level: Array, side: int) -> None:
         x.node.notes.setdefault("ties", []).append((numbers, getattr(level, "node", None), side))
 
 
+def _ranking(function: Any) -> Function:
+    """After `x.argmax()`, a second derivative has to let the same element win in `x.max()` too."""
+    ours, direction = constant(function), -1 if function is np.argmax else 1
+
+    def rank(a: Array, *args: Array, **options: Array) -> Array:
+        if run.get() and _time_of(a) >= 0 and a.node.op.rules and a.ndim and a.dtype.kind == "f":
+            axis = args[0] if args else options.get("axis", -1 if function is np.argsort else None)
+            a.node.notes["order"] = axis, direction, options.get("kind") if function is np.argsort else "stable"
+        return ours(a, *args, **options)
+
+    return rank
+
+
 @implements(np.may_share_memory)
 def may_share_memory(a: Array, b: Array, max_work: object = None) -> bool:
     if isinstance(a, Tensor) and isinstance(b, Tensor):
@@ -121,7 +134,7 @@ CONSTANTS = """
     equal not_equal isnan isinf isfinite isposinf isneginf signbit
     logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert
     floor ceil trunc rint fix round around floor_divide
-    all any argmax argmin nanargmax nanargmin argsort argpartition argwhere nonzero flatnonzero count_nonzero
+    all any nanargmax nanargmin argpartition argwhere nonzero flatnonzero count_nonzero
     lexsort searchsorted digitize isin isclose allclose array_equal array_equiv isreal iscomplex
 """.split()
 SHAPE_QUERIES = """
@@ -131,5 +144,6 @@ SHAPE_QUERIES = """
 
 FUNCTIONS.update({getattr(np, name): constant(getattr(np, name)) for name in CONSTANTS})
 FUNCTIONS.update({ufunc: _ordering(ufunc, side) for ufunc, side in TIES_COUNT_AS.items()})
+FUNCTIONS.update({f: _ranking(f) for f in (np.argmax, np.argmin, np.argsort)})
 FUNCTIONS[np.linalg.matrix_rank] = constant(np.linalg.matrix_rank)
 FUNCTIONS.update({getattr(np, name): _of_the_shape(getattr(np, name)) for name in SHAPE_QUERIES})

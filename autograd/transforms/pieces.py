@@ -94,7 +94,11 @@ def _nudged(x: Array, rng: np.random.Generator) -> Array:
 
 
 def _to_its_side(node: Node, value: Array, after: Array, moved: dict[Node, Array]) -> Array:
-    """The function has already chosen a side for the ties of a value that it compared with another."""
+    """The function has already chosen a side for the ties of a value that it ranked, or compared with another."""
+    if "order" in node.notes:  # hand the same steps out again, in the order that it found
+        axis, direction, kind = node.notes["order"]
+        places = np.argsort(np.argsort(direction * value, axis, kind=kind), axis)
+        after = direction * np.take_along_axis(np.sort(direction * after, axis), places, axis).reshape(value.shape)
     for level, source, side in node.notes.get("ties", ()):
         level = level.numpy() if isinstance(level, Tensor) else level
         level_after = moved.get(source, level)

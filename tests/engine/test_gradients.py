@@ -585,3 +585,19 @@ def test_a_sign_at_a_tie_is_as_free_as_any_other():
     w = leaf([0.0, 0.0])
     grad(lambda x: ((x * np.sign(x)) ** 2).sum())(w).sum().backward()
     assert_allclose(w.grad, 2)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x: (np.take_along_axis(x, np.argsort(x), -1) * np.sort(x)).sum(),
+        lambda x: (x[x.argmax(0), np.arange(5)] * x.max(0) + x.min(0) ** 2).sum(),
+        lambda x: (x * x).sum() + x.ravel()[x.argmax()] * x.max() - x.max() ** 2,
+    ],
+)
+def test_an_index_from_a_ranking_takes_the_same_side_as_the_other_ties(product, wrap):
+    derivative = wrap(hessian(product))
+    for _ in range(2):
+        found = derivative(np.zeros((2, 5))).reshape(10, 10)
+        assert_allclose(found, 2 * np.eye(10))
