@@ -47,7 +47,7 @@ FAMILIES = {
     "Differences, integrals and grids": ["numerics", "grids"],
     "Fourier transforms": ["fourier"],
     "SciPy's `scipy.special`": [],
-    "No gradient: the result is plain NumPy": ["constants"],
+    "No gradient: the result is plain NumPy": ["constants", "ties"],
 }
 
 

@@ -36,7 +36,9 @@ def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:
     """Whether any element can go unused in a sweep through these nodes."""
     if any(not getattr(g, "requires_grad", False) and np.count_nonzero(g) < g.size for g in seeds.values()):
         return True
-    for node in (node for node in nodes if node.op.may_leave_out):
+    for node in nodes:
+        if not node.op.may_leave_out:
+            continue
         if not node.op.selects:
             out = values_of(node)[0]
             if np.count_nonzero(out) < out.size or np.count_nonzero(np.isinf(out)):

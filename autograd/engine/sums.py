@@ -38,13 +38,11 @@ class Patch:
 class Pile(Patch):
     """Patches that wait to be merged, and the `rest` of the gradient, if any came whole."""
 
-    def __init__(self, *parts: Array) -> None:
+    def __init__(self) -> None:
         self.patches: list[Patch] = []
         self.rest: Array = None
         self.terms, self.shares = 0, 0.0
         self.dtype: np.dtype | None = None  # the gradient's own, once `rest` has been given a wider one
-        for part in parts:
-            self.add(part)
 
     def add(self, part: Array) -> None:
         self.terms += 1
@@ -79,11 +77,11 @@ def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
     """`totals[node] += part`, in place only if nothing else holds that array."""
     if type(totals[node]) is Pile:
         totals[node].add(part)
-    elif (
-        issubclass(type(part), Patch) or issubclass(type(totals[node]), Patch) or part.dtype.char in "efF"
-    ):  # these may drift
-        totals[node] = Pile(totals[node])
-        totals[node].add(part)
+    elif issubclass(type(part), Patch) or issubclass(type(totals[node]), Patch) or part.dtype.char in "efF":
+        pile = Pile()  # it merges patches, and keeps a long sum of narrow floats from drifting
+        pile.add(totals[node])
+        totals[node] = pile
+        pile.add(part)
     elif type(part) is ndarray and part.size > 512 and is_sole_owner(totals, node):
         totals[node] += part
     else:

@@ -25,6 +25,7 @@ from autograd.ops import (  # noqa: F401
     sorting,
     special,
     statistics,
+    ties,
 )
 
 ON_DEMAND.update(

@@ -13,8 +13,9 @@ from autograd.engine.trees import tree_map
 from autograd.engine.views import View, base_of, is_scalar, overwrite
 from autograd.graph import Array, Options, recording
 from autograd.ops.arguments import DType, Sizes, as_array, as_float
-from autograd.ops.constants import TIES_COUNT_AS, needs_gradient, on_values, without_a_rule
+from autograd.ops.constants import needs_gradient, on_values, without_a_rule
 from autograd.ops.indexing import FEW, add_at, assign, is_basic, parts_of
+from autograd.ops.ties import TIES_COUNT_AS
 from autograd.tensor import Primitive, Tensor, wrap
 
 _OVERWRITING = {op: op.but(forward=IN_PLACE[op.like]) for op in (assign, add_at)}

@@ -5,12 +5,12 @@ A rule may send a real argument a complex gradient: the engine takes its real pa
 
 import numpy as np
 
-from autograd.engine.disguise import run
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.views import view
 from autograd.graph import Array
 from autograd.ops.elementwise import absolute, divisor, is_zero, ufunc
-from autograd.tensor import Primitive, Tensor, wrap
+from autograd.ops.ties import real_sign
+from autograd.tensor import Primitive
 
 
 def _joined(real: Array, imag: Array) -> Array:
@@ -37,33 +37,12 @@ _modulus = Primitive(
 _direction = Primitive(np.sign, lambda g, out, z: np.conj(out) * 1j * (g * out).imag / divisor(np.abs(z)))
 
 
-_sign, sign_at_a_tie = Primitive(np.sign), Primitive(np.sign, None, ties=is_zero)
-
-
-class _Signs(Tensor):
-    """They have a node, but no gradient to lose. So they may be converted as freely as an ndarray."""
-
-    __slots__ = ()
-    requires_grad = property(lambda self: self.node is not None and self.node.op is not sign_at_a_tie)  # type: ignore[assignment]
-    is_leaf = False
-
-
-def _real_sign(x: Array) -> Array:
-    """A constant. But a second derivative has to find a sign of 0 in the graph, to give it a side."""
-    signs = _sign(x)
-    is_nested = x.node and (now := run.get()) and (now.outer or any(node.parents for node in now.inputs))
-    if not (is_nested and np.count_nonzero(signs) < x.size):
-        return signs
-    signs = sign_at_a_tie(x)
-    return wrap(signs.storage.read(), signs.node, _Signs) if signs.node else signs.numpy()
-
-
 def _by_kind(of_real: Function, of_complex: Function) -> Function:
     return lambda x: of_complex(x) if x.dtype.kind == "c" else of_real(x)
 
 
 FUNCTIONS[np.absolute] = _by_kind(absolute, _modulus)
-FUNCTIONS[np.sign] = _by_kind(_real_sign, _direction)
+FUNCTIONS[np.sign] = _by_kind(real_sign, _direction)
 
 
 @implements(np.real)

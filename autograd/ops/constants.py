@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from autograd.engine import errors
-from autograd.engine.disguise import run
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import IMMUTABLE
 from autograd.engine.snapshots import blank, read_only
@@ -73,46 +72,6 @@ def _of_the_shape(function: Function) -> Function:
     return lambda *args, **kwargs: function(*map(stand_in, args), **{key: stand_in(x) for key, x in kwargs.items()})
 
 
-TIES_COUNT_AS = {np.greater_equal: 1, np.less: 1, np.less_equal: -1, np.greater: -1}  # above or below
-
-
-def _ordering(ufunc: np.ufunc, side: int) -> Function:
-    """After `z >= 0`, a second derivative has to treat a z of 0 as positive in `abs(z)` too."""
-    op = Primitive(ufunc)
-
-    def compare(x: Array, y: Array) -> Array:
-        result = op(x, y)
-        if run.get():
-            _note_tie(x, y, side) if _time_of(x) > _time_of(y) else _note_tie(y, x, -side)
-        return result
-
-    return compare
-
-
-def _time_of(x: Array) -> int:
-    return node.time if (node := getattr(x, "node", None)) else -1
-
-
-def _note_tie(x: Array, level: Array, side: int) -> None:
-    is_comparable = type(level) in (int, float) or getattr(level, "shape", None) in ((), getattr(x, "shape", ()))
-    if _time_of(x) >= 0 and x.node.op.rules and is_comparable:
-        numbers = level.detach() if isinstance(level, Tensor) else level
-        x.node.notes.setdefault("ties", []).append((numbers, getattr(level, "node", None), side))
-
-
-def _ranking(function: Any) -> Function:
-    """After `x.argmax()`, a second derivative has to let the same element win in `x.max()` too."""
-    ours, direction = constant(function), -1 if function is np.argmax else 1
-
-    def rank(a: Array, *args: Array, **options: Array) -> Array:
-        if run.get() and _time_of(a) >= 0 and a.node.op.rules and a.ndim and a.dtype.kind == "f":
-            axis = args[0] if args else options.get("axis", -1 if function is np.argsort else None)
-            a.node.notes["order"] = axis, direction, options.get("kind") if function is np.argsort else "stable"
-        return ours(a, *args, **options)
-
-    return rank
-
-
 @implements(np.may_share_memory)
 def may_share_memory(a: Array, b: Array, max_work: object = None) -> bool:
     if isinstance(a, Tensor) and isinstance(b, Tensor):
@@ -143,7 +102,5 @@ SHAPE_QUERIES = """
 """.split()
 
 FUNCTIONS.update({getattr(np, name): constant(getattr(np, name)) for name in CONSTANTS})
-FUNCTIONS.update({ufunc: _ordering(ufunc, side) for ufunc, side in TIES_COUNT_AS.items()})
-FUNCTIONS.update({f: _ranking(f) for f in (np.argmax, np.argmin, np.argsort)})
 FUNCTIONS[np.linalg.matrix_rank] = constant(np.linalg.matrix_rank)
 FUNCTIONS.update({getattr(np, name): _of_the_shape(getattr(np, name)) for name in SHAPE_QUERIES})

@@ -107,9 +107,8 @@ def _matters(tape: Tape, spots: set[Spot], watched: list[Array]) -> bool:
     """Whether the `watched` elements of the outputs may move with the numbers that are taken out at these spots."""
     if is_running(Tracer):
         raise Unrepeatable("it takes numbers out of the graph")
-    rounding = min(
-        16 * max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values()), 1e-5
-    )  # all that a shift changes
+    eps = max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values())
+    rounding = min(16 * eps, 1e-5)  # all that a shift changes
 
     def differ(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
         pairs = zip(first, second, watched, strict=True)

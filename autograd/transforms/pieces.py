@@ -17,8 +17,8 @@ from autograd.engine.cache import replay
 from autograd.engine.inputs import as_tensor
 from autograd.engine.modes import no_grad
 from autograd.graph import Array, Node
-from autograd.ops.complexes import sign_at_a_tie
 from autograd.ops.elementwise import no_slope_at
+from autograd.ops.ties import sign_at_a_tie
 from autograd.tensor import Primitive, Tensor
 
 # The first argument's value, with the second's derivatives.

@@ -19,6 +19,7 @@ from autograd.engine.sums import Patch, unbroadcast, whole
 from autograd.graph import Array, Node, ancestors
 from autograd.ops.indexing import FEW
 from autograd.tensor import Primitive
+from autograd.viz.faults import not_finite
 from autograd.viz.formulas import NUMPY
 from autograd.viz.names import Namer, content, gradient_of, printable
 from autograd.viz.numerals import size_of
@@ -115,7 +116,7 @@ def _noise(source: Value, g: Array, sent: Array) -> float:
 
 
 def _count_not_finite(part: Array) -> int:
-    return 0 if isinstance(part, Patch) else int(np.count_nonzero(~np.isfinite(part)))
+    return 0 if isinstance(part, Patch) else int(np.count_nonzero(not_finite(part)))
 
 
 @np.errstate(all="ignore")

@@ -12,14 +12,14 @@ from autograd.viz.values import Step
 def as_text(whole: Pass) -> str:
     root, steps = whole.values[0], whole.steps
     rows: list[list[str] | str] = [["step", "through", "rule", "shape", "gradient sent", "notes"]]
-    rows.append(["0", "", f"{root.gradient_name} is the seed", str(root.shape), brief(root.gradient), ""])
+    rows.append(["0", "", f"{root.gradient_name} is the seed", str(root.shape), _brief(root.gradient), ""])
     line = ""
     for step in excerpt(steps, whole.must_be_shown):
         if isinstance(step, Step) and step.source.line not in ("", line):
             line = step.source.line
             rows.append(f"      # {line}")
         rows.append(_row(step) if isinstance(step, Step) else left_out(step[0].number, step[-1].number))
-    title = f"Backward pass of {root.name} ({brief(root.data)}), in {len(steps):,} step{'s' * (len(steps) != 1)}"
+    title = f"Backward pass of {root.name} ({_brief(root.data)}), in {len(steps):,} step{'s' * (len(steps) != 1)}"
     return "\n".join([title, *in_columns(rows), *([whole.trouble.message] if whole.trouble else [])])
 
 
@@ -33,10 +33,10 @@ def in_columns(rows: list[list[str] | str]) -> list[str]:
 
 def _row(step: Step) -> list[str]:
     notes = "; ".join(step.notes).replace("→", "->")  # Windows' usual encoding has no arrow
-    return [str(step.number), step.source.definition, step.rule, str(step.target.shape), brief(step.outgoing), notes]
+    return [str(step.number), step.source.definition, step.rule, str(step.target.shape), _brief(step.outgoing), notes]
 
 
-def brief(array: Array) -> str:
+def _brief(array: Array) -> str:
     if array is not None and 1 < array.size <= 4:
         return f"[{', '.join(number(x, 4) for x in array.flat)}]"
     return ", ".join(part for part in summary(array) if "mean" not in part and "%" not in part)

@@ -14,21 +14,17 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from autograd import Graph, Tensor, jit
-from nn.diagnosis.symptoms import broadcast_target
-from nn.diagnosis.wiring import REGISTER, tensors_in, unlisted_parameters
-from nn.layers.activations import Array, sigmoid_op, softmax_op
-from nn.layers.basic import Seed, check_sizes, generator
+from autograd import Tensor, jit
+from nn.layers.activations import Array
+from nn.layers.basic import Seed, generator
 from nn.layers.module import Module, places
 from nn.layers.normalisation import BatchNorm
+from nn.training.checks import CLASSIFYING, bare, check_arguments, checked_loss, unignored
 from nn.training.data import Loss, Rows, as_rows, check_columns, check_labels, dtype_of, evaluating, in_mode
 from nn.training.history import History
-from nn.training.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy
 from nn.training.optim import Optimizer
 from nn.training.rewind import Diverged, Rewinder
 
-CLASSIFYING = (cross_entropy, binary_cross_entropy, binary_cross_entropy_with_logits)
-BUILT_IN = ((cross_entropy, softmax_op), (binary_cross_entropy_with_logits, sigmoid_op))  # what a loss applies itself
 WORTH_COMPILING, WORTH_NATIVE_CODE = 400, 2000  # steps
 
 
@@ -54,18 +50,18 @@ def fit(
     `callback(history)` runs after each epoch, in eval mode. It may change the learning rate or the
     weights, and a true result stops the training.
     """
-    _check_arguments(model, loss, optimizer, epochs, batch_size, validation, callback)
+    check_arguments(model, loss, optimizer, epochs, batch_size, validation, callback)
     if validation is not None:
         check_columns(X, validation[0], "X")
         check_columns(y, validation[1], "y")
     listed = [*model.parameters(), *optimizer.params]  # now, since running the model may make new layers
     X, y = as_rows(model, X, y)
-    if _bare(loss) in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
-        check_labels(model, loss, X, _unignored(loss, y), batch_size or len(X), "training data")
+    if bare(loss) in CLASSIFYING or y.dtype.kind != "f" or X.dtype.kind != "f":
+        check_labels(model, loss, X, unignored(loss, y), batch_size or len(X), "training data")
     if validation is not None:
         validation = as_rows(model, *validation, names=("validation X", "validation y"))
         check_labels(
-            model, loss, validation[0], _unignored(loss, validation[1]), batch_size or len(X), "validation data"
+            model, loss, validation[0], unignored(loss, validation[1]), batch_size or len(X), "validation data"
         )
 
     def step(x: Array, y: Array, loss: Loss = loss) -> Tensor:
@@ -79,7 +75,7 @@ def fit(
     counts = Counter(end - start for start, end in spans)  # an epoch's last batch may be of another size
     may_compile = _is_all_ours(model, loss, optimizer)
     step_for = {size: _compiled(step, epochs * count) if may_compile else step for size, count in counts.items()}
-    first = [functools.partial(step, loss=functools.partial(_checked, loss, listed))]  # only that step is checked
+    first = [functools.partial(step, loss=functools.partial(checked_loss, loss, listed))]  # only that step is checked
     everything = [] if batch_size else [X[:], y[:]]
 
     def step_on(rows: np.ndarray | None) -> float:
@@ -139,73 +135,6 @@ def fit(
     return history
 
 
-def _check_arguments(
-    model: object,
-    loss: object,
-    optimizer: object,
-    epochs: int,
-    batch_size: int | None,
-    validation: object,
-    callback: object,
-) -> None:
-    if not isinstance(model, Module):
-        raise TypeError(f"fit needs an nn.Module, such as nn.MLP([2, 8, 1]), not {model!r}.")
-    if not callable(loss):
-        raise TypeError(f"loss must be a function, such as nn.mse_loss or nn.cross_entropy, not {loss!r}.")
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"optimizer must be an nn.Optimizer, such as nn.Adam(model.parameters()), not {optimizer!r}.")
-    if set(model.parameters()).isdisjoint(optimizer.params):
-        raise ValueError("The optimizer holds none of this model's parameters. Build it from model.parameters().")
-    if not any(p.requires_grad for p in optimizer.params):
-        raise ValueError("Every parameter that the optimizer holds is frozen. Set requires_grad = True on some.")
-    check_sizes("fit", least=0, epochs=epochs)
-    if batch_size is not None:
-        check_sizes("fit", batch_size=batch_size)
-    if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
-        raise TypeError("validation must be a pair of held-out inputs and targets: validation=(X_val, y_val).")
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be one function, which is given the history so far, not {callback!r}.")
-
-
-def _bare(loss: Loss) -> Loss:
-    """The loss itself, without the options that `functools.partial` has given it."""
-    return loss.func if type(loss) is functools.partial else loss
-
-
-def _unignored(loss: Loss, y: Rows) -> Rows:
-    """Labels are checked by the least and the greatest, so an ignored -100 would hide a mistaken -1."""
-    ignored = getattr(loss, "keywords", {}).get("ignore_index") if _bare(loss) is cross_entropy else None
-    return y if ignored is None else Rows(np.where(y.array == ignored, 0, y.array), y.dtype)
-
-
-def _checked(loss: Loss, listed: list[Tensor], output: Array, y: np.ndarray) -> Tensor:
-    """The loss, with a warning of any slip with which training would run, and learn badly."""
-    value = loss(output, y)
-    if not isinstance(value, Tensor):
-        raise TypeError(
-            f"The loss returned a {type(value).__name__}, not a Tensor. Return the loss, and leave .data, .numpy() "
-            "and .item() out of it and out of the model."
-        )
-    if value.size != 1:
-        raise ValueError(
-            f"fit needs one number from the loss, not shape {value.shape}. Take its mean, as reduction='mean' does."
-        )
-    if strays := [stray for x in tensors_in(output) for stray in unlisted_parameters(Graph(x), listed)]:
-        raise ValueError(
-            f"The model's output depends on {strays[0]} that neither it nor the optimizer lists. "
-            f"So it would never be trained or saved. {REGISTER}"
-        )
-    graph = Graph(value)
-    slips = [f"{found.evidence} {found.cure}" for found in broadcast_target(graph, output, y)]
-    if (last := graph.find(output)) and (_bare(loss), last.op) in BUILT_IN:
-        slips = [
-            f"The model ends in a {last.op.name}, which the loss applies itself. Leave it out: in an MLP, output=None."
-        ]
-    if slips:
-        warnings.warn(slips[0], stacklevel=6)  # fit's caller
-    return value
-
-
 def _compiled(step: Callable[..., Tensor], calls: int) -> Callable[..., Tensor]:
     """The quickest form of a step that is to be called so often, counting the time that it takes to compile."""
     if calls >= WORTH_NATIVE_CODE:
@@ -218,7 +147,7 @@ def _is_all_ours(model: Module, loss: Loss, optimizer: Optimizer) -> bool:
     """Whether a step runs only nn's own code, which compiles to the very same numbers and has no side effects."""
     modules = [module for _, module in model.named_modules()]
     held = [*(place.value for place in places(model)), *vars(optimizer).values()]
-    code = [_bare(loss), type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
+    code = [bare(loss), type(optimizer), *map(type, modules), *(x for x in held if callable(x))]
     return all(isinstance(x, np.ufunc) or getattr(x, "__module__", "").startswith("nn.") for x in code)
 
 
