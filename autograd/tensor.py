@@ -164,7 +164,7 @@ class Interpreter:
         if len(not_tensors) == len(args):  # no Tensors, so this is plain NumPy
             return op.forward(*args, **kwargs)
         for i in not_tensors:  # a node gets its own copy of an ndarray, since you may write to yours later
-            values[i] = inputs.operand(args[i], op, keep=bool(parents))
+            values[i] = inputs.operand(args[i], op, keep=parents)
 
         try:
             out = op.forward(*values, **kwargs)

@@ -51,11 +51,11 @@ def initial_array(data: object, requires_grad: bool, dtype: DTypeLike | None) ->
     return (data if data.shape else data[...]).storage.read()  # a 0-d array, and not a scalar
 
 
-def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
+def operand(value: Array, op: core.Primitive, keep: object) -> Array:
     """An op's argument that is not a Tensor. With `keep`, it is safe from the user's later writes."""
-    if type(value) in IMMUTABLE:
+    if (kind := type(value)) in IMMUTABLE:
         return value
-    if type(value) is np.ndarray:
+    if kind is np.ndarray:
         if value.dtype.kind not in "fciub" and op.rules:
             raise errors.not_numbers(value.dtype)
         return snapshot(value) if keep else value

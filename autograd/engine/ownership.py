@@ -8,7 +8,7 @@ from operator import getitem
 from sys import getrefcount
 from typing import Any
 
-import numpy as np
+from numpy import array, generic, ndarray
 
 Fetch = Callable[[Any, Any], Any]
 
@@ -23,19 +23,15 @@ def other_holders(container: object, key: object, fetch: Fetch = getitem) -> int
 
 def is_sole_owner(container: object, key: object, fetch: Fetch = getitem) -> bool:
     """Whether `fetch(container, key)` is an array that may be written to, and that nothing else can reach."""
-    array = fetch(container, key)
-    # A view of the array would count as a reference to it. Ours are the container's, `array` and fetch's result.
-    return (
-        type(array) is np.ndarray
-        and getrefcount(fetch(container, key)) == 3
-        and array.base is None
-        and array.flags.writeable
-    )
+    if getrefcount(fetch(container, key)) > 2:  # a view of the array would count as a reference to it
+        return False
+    x = fetch(container, key)
+    return type(x) is ndarray and x.base is None and x.flags.writeable
 
 
 def is_unshared(container: Any, key: object, also: int = 0) -> bool:
     """As `is_sole_owner`, allowing for `also` known references, and for a view of an array that has no other use."""
-    if type(container[key]) is not np.ndarray or other_holders(container, key) > also:
+    if type(container[key]) is not ndarray or other_holders(container, key) > also:
         return False
     if container[key].base is not None and (
         other_holders(container[key], "base", getattr)
@@ -46,9 +42,9 @@ def is_unshared(container: Any, key: object, also: int = 0) -> bool:
     return container[key].flags.writeable and container[key].dtype.kind in "fciub"
 
 
-def claim(container: dict, key: object) -> np.ndarray:
+def claim(container: dict, key: object) -> ndarray:
     """`container[key]` as an array that shares memory with nothing else. It is copied only if need be."""
     if is_sole_owner(container, key):
         return container[key]
-    is_plain = issubclass(type(container[key]), (np.ndarray, np.generic))
-    return np.array(container[key]) if is_plain else container[key]  # a Tensor copies itself when written to
+    x = container[key]
+    return array(x) if issubclass(type(x), (generic, ndarray)) else x  # a Tensor copies itself when written to

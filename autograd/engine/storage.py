@@ -6,7 +6,7 @@ from collections.abc import Callable
 from threading import RLock
 from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
+from numpy import ndarray, subtract
 
 from autograd.engine.conjugates import conj
 from autograd.engine.ownership import claim, is_sole_owner
@@ -69,14 +69,14 @@ class Storage:
         """`.data -= step`, where `step` is a new array. It takes the result, which saves copying the old numbers."""
         value = self.value
         if (
-            type(step) is np.ndarray
+            type(step) is ndarray
             and step.strides == value.strides
             and step.size == value.size
             and step.dtype is value.dtype
             and not self.is_lent
             and type(self) is Storage
         ):
-            self.value, self.written = np.subtract(value, step, step), next(clock)
+            self.value, self.written = subtract(value, step, step), next(clock)
         else:
             del value  # drop our reference, or `lend` sees a shared array and copies it
             data = self.lend()

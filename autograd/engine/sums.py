@@ -92,15 +92,14 @@ def unbroadcast(gradient: Array, arg: Array, op: Primitive) -> Array:
     """Give a rule's result its argument's shape and dtype: what was broadcast is summed. `op` is for the error."""
     if type(gradient) is not ndarray and issubclass(type(gradient), Patch):
         return gradient
-    if gradient.shape != arg.shape:
-        gradient = _summed_to(gradient, arg.shape, op)
+    if (given := gradient.shape) != (shape := arg.shape):
+        gradient = _summed_to(gradient, given, shape, op)
     if gradient.dtype is arg.dtype:
         return gradient
     return (gradient if arg.dtype.kind == "c" else gradient.real).astype(arg.dtype)
 
 
-def _summed_to(gradient: Array, shape: tuple[int, ...], op: Primitive) -> Array:
-    given = gradient.shape
+def _summed_to(gradient: Array, given: tuple[int, ...], shape: tuple[int, ...], op: Primitive) -> Array:
     if not shape and gradient.itemsize >= 8:
         return np.add.reduce(gradient, None)
     if len(given) == 2 and given[1:] == shape and given[0] <= FEW_TERMS:  # a bias

@@ -11,12 +11,13 @@ from autograd import Primitive, Tensor, habits
 from nn.layers.gaussian import density, distribution
 
 Array = Any  # an ndarray or a Tensor
+ARRAY_TYPES = Tensor, np.ndarray
 Axes = int | tuple[int, ...] | None
 
 
 def floats(x: Array) -> Array:
     """`x` as a Tensor or an ndarray of floating-point numbers."""
-    if not isinstance(x, (Tensor, np.ndarray)):
+    if not isinstance(x, ARRAY_TYPES):
         x = Tensor(x).numpy()
     if x.dtype.kind == "f":
         return x

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import Primitive, Tensor, draw, habits
-from nn.layers.activations import Array, floats, gelu, leaky_relu, relu, sigmoid, softmax, softplus
+from nn.layers.activations import ARRAY_TYPES, Array, floats, gelu, leaky_relu, relu, sigmoid, softmax, softplus
 from nn.layers.module import Module, Parameter, drawn_as_one
 
 Seed = Any  # an integer, a np.random.Generator or None
@@ -49,7 +49,7 @@ def initial_weights(
 
 def as_input(x: Array, weight: Tensor) -> Array:
     """A layer's input as an array or a Tensor. Integers, such as pixels, take the weights' dtype."""
-    if not isinstance(x, (Tensor, np.ndarray)):
+    if not isinstance(x, ARRAY_TYPES):
         return Tensor(x, dtype=weight.dtype)
     return x if x.dtype.kind in "fc" else x.astype(weight.dtype)
 

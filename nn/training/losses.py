@@ -10,7 +10,17 @@ from typing import Literal
 import numpy as np
 
 from autograd import Primitive, Tensor
-from nn.layers.activations import Array, counting, floats, in_float32, log_softmax, log_softmax_op, sigmoid, softplus
+from nn.layers.activations import (
+    ARRAY_TYPES,
+    Array,
+    counting,
+    floats,
+    in_float32,
+    log_softmax,
+    log_softmax_op,
+    sigmoid,
+    softplus,
+)
 
 Reduction = Literal["mean", "sum", "none"]
 _ORDER = "The arguments look swapped: the order is (prediction, target)."
@@ -28,7 +38,7 @@ def _matching(name: str, prediction: Array, target: Array) -> tuple[Array, Array
         )
     if not prediction.size:
         raise ValueError(f"{name}: the batch is empty, with shape {prediction.shape}. Check how it was sliced.")
-    return prediction, target if target.dtype == prediction.dtype else target.astype(prediction.dtype)
+    return prediction, target if target.dtype is prediction.dtype else target.astype(prediction.dtype, copy=False)
 
 
 def _numbers(x: Array) -> np.ndarray:
@@ -207,7 +217,7 @@ def cross_entropy(
     `weight` has a number for each class, and rows labelled `ignore_index` count for nothing.
     """
     logits = floats(prediction)
-    labels = target if isinstance(target, (Tensor, np.ndarray)) else np.asarray(target)
+    labels = target if isinstance(target, ARRAY_TYPES) else np.asarray(target)
     shape = logits.shape
     if logits.itemsize == 2:
         return in_float32(cross_entropy, logits, labels, weight=weight, ignore_index=ignore_index, reduction=reduction)

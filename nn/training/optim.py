@@ -165,7 +165,7 @@ class Adam(Optimizer):
         v += squares
         root = np.sqrt(v, out=squares)  # one scratch array serves throughout, and stays in the cache
         root += eps.astype(g.dtype)
-        return np.divide(m, root, out=root), lr.astype(g.dtype)
+        return np.divide(m, root, out=root), lr.astype(g.dtype)[...]  # a 0-d array multiplies sooner than a scalar
 
     def step(self) -> None:
         gradients = [p.grad for p in self.params]
