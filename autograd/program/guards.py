@@ -27,7 +27,7 @@ from autograd.engine import bytecode
 from autograd.engine.blocks import Block
 from autograd.engine.frames import is_library, is_ours, package_of
 from autograd.program.facts import Fact, fact_of_array, fact_of_generator
-from autograd.program.vouching import PURE, home_of
+from autograd.program.vouching import IMPURE_BUILT_INS, PURE, home_of
 from autograd.tensor import Primitive, Tensor
 
 _PLAIN = int, float, complex, str, bytes, np.generic
@@ -35,6 +35,7 @@ _NOT_IN_A_STEP = {"__init__", "__post_init__", "__new__", "__repr__", "__str__",
 # Code with all the words of one of these depends on something that neither a fact nor `vouching` can see.
 _UNSEEN = {"spawn"}, {"fromfile"}, {"datetime64", "now"}, {"datetime64", "today"}, {"FloatingPointError"}
 _READS_ANY_ATTRIBUTE = {"getattr", "attrgetter", "vars", "__dict__", "asdict", "astuple"}
+_WAYS_OUT = {"random", "matlib", "builtins", "__builtins__", "__import__", *IMPURE_BUILT_INS, *_READS_ANY_ATTRIBUTE}
 
 
 @functools.cache
@@ -64,6 +65,18 @@ def _is_plain(x: Any) -> bool:
     return isinstance(x, _PLAIN) and not isinstance(x, np.void)  # a row of a structured array can change
 
 
+def _is_arithmetic(x: Any) -> bool:
+    """Whether it is plain data, code that the search reads, or part of the engine, `math` or NumPy's arithmetic."""
+    if isinstance(x, FunctionType | ModuleType):
+        home = getattr(x, "__globals__", vars(x)).get("__name__")
+    else:
+        home = getattr(x, "__module__", None) or type(x).__module__
+    if home == "builtins":
+        return type(x) in (tuple, list, dict, CodeType) or getattr(x, "__name__", home) not in _WAYS_OUT
+    is_read = isinstance(x, FunctionType) and not _in_library(home)
+    return is_read or home in ("numpy", "numpy.linalg", "math") or package_of(home) == "autograd"
+
+
 class Watch:
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
         self.facts: list[Fact] = []
@@ -73,7 +86,8 @@ class Watch:
         self.iterators: list[str] = []
         self.opaque: list[str] = []  # objects that could change without a sign
         self.arrays: list[tuple[str, np.ndarray]] = []
-        self._undrawn = [fact_of_generator("np.random", np.random), fact_of_generator("random", random)]
+        self._undrawn: list[Fact] = []
+        self._imports = False  # whether the user's code has an import statement
         self._names: set[str] = set()  # in the user's code
         self._names_in_ours = {"forward"}  # these say nothing about the user's own classes
         self._met: dict[Any, Any] = {}
@@ -87,6 +101,14 @@ class Watch:
         if not self._names & {"next", "__next__"}:
             self.opaque, self.iterators = self.opaque + self.iterators, []
         self.opaque += [" and ".join(sorted(words)) for words in _UNSEEN if words <= self._names]
+        # Code that can reach nothing but arithmetic has no clock, file or random numbers to look out for.
+        self.is_only_arithmetic = (
+            not self._imports
+            and self._names.isdisjoint(_WAYS_OUT)
+            and all(_is_arithmetic(x) for (x,) in self._met.values())
+        )
+        if not self.is_only_arithmetic:
+            self._undrawn += fact_of_generator("np.random", np.random), fact_of_generator("random", random)
 
     def code(self) -> set[CodeType]:
         return {part for function in self.functions for part in bytecode.nested(function.__code__)}
@@ -217,7 +239,9 @@ class Watch:
         (self._names_in_ours if in_ours else self._names).update(words)
         uses = set() if in_ours else bytecode.uses_of_names(f.__code__)
         self.tests_identity |= any(use == "IS_OP" for use, _ in uses)
-        self._queue += [(name, sys.modules.get(name)) for use, name in sorted(uses) if use == "IMPORT_NAME"]
+        imported = [(name, sys.modules.get(name)) for use, name in sorted(uses) if use == "IMPORT_NAME"]
+        self._queue += imported
+        self._imports |= bool(imported)
         if vars(f) and (not in_ours or "__wrapped__" in vars(f)):
             self._objects.append((f.__name__, f))
         if not in_ours:  # a notebook's autoreload swaps the code

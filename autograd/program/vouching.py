@@ -20,7 +20,7 @@ PURE = frozenset(
     dataclasses contextlib copy copyreg numbers enum bisect heapq fractions decimal statistics string struct re
     contextvars weakref random""".split()
 )
-_IMPURE_BUILT_INS = {"open", "input", "eval", "exec", "id", "breakpoint"}
+IMPURE_BUILT_INS = {"open", "input", "eval", "exec", "id", "breakpoint"}
 _SILENT = {
     "importlib",
     "frozen_importlib",
@@ -85,7 +85,7 @@ class Witness:
 
     def check(self, home: str, name: str, caller: FrameType | None) -> None:
         is_entropy = "SystemRandom" in name or name == "urandom"
-        is_pure = home in PURE and not (home == "builtins" and name in _IMPURE_BUILT_INS) and not is_entropy
+        is_pure = home in PURE and not (home == "builtins" and name in IMPURE_BUILT_INS) and not is_entropy
         is_pure = is_pure or name in ("RLock", "allocate_lock")  # a seeded generator makes a lock
         if (
             is_pure

@@ -1,11 +1,13 @@
 """`vmap` equals a loop, whatever the function does."""
 
 import dataclasses
+import random
 
 import numpy as np
 import pytest
 from helpers import Memory, leaf
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import nn
 from autograd import Tensor, adapt, debug, grad, hessian, jacobian, jit, jvp, no_grad, primitive, value_and_grad, vmap
@@ -232,3 +234,32 @@ def test_true_in_an_index():
 def test_a_mask_is_not_dropped():
     with pytest.raises(TypeError, match="mask"):
         vmap(np.sum)(np.ma.masked_less(X, 0))
+
+
+def with_an_import(x):
+    import time
+
+    return x + time.perf_counter_ns()
+
+
+@pytest.mark.parametrize(
+    "noisy",
+    [
+        with_an_import,
+        lambda x, draw=np.random.rand: x + draw(),
+        lambda x, draw=random.random: x + draw(),
+        lambda x, make=np.random.default_rng: x + make().normal(),
+        lambda x, name="modnar"[::-1]: x + getattr(np, name).rand(),
+        lambda x: x + nn.Linear(1, 1).weight.item(),
+    ],
+)
+def test_no_way_to_a_clock_or_to_random_numbers_passes_for_arithmetic(noisy):
+    assert len(set(vmap(noisy)(np.zeros(4)))) == 4
+
+
+def test_compiled_code_may_fill_an_array_that_adapted_code_made():
+    def f(x):
+        return sparse.coo_array(np.array([[0, 2.0, 0], [1, 0, 0], [0, -3, 4]])).dot(x)
+
+    assert_allclose(vmap(adapt(f))(X), looped(f)(X))
+    assert_allclose(grad(lambda xs: vmap(adapt(f))(xs).sum())(X), np.tile([1, -1, 4], (5, 1)))

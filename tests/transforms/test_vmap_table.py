@@ -16,7 +16,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def numbers(f):
-    return lambda *arrays: [np.positive(y + 0) for y in leaves(f(*arrays)) if hasattr(y, "shape") or type(y) is float]
+    return lambda *arrays: [
+        np.positive(y + 0) for y in leaves(f(*arrays)) if hasattr(y, "shape") or isinstance(y, float)
+    ]
 
 
 def assert_same(ours, theirs, arrays):

@@ -6,7 +6,7 @@ If anything suggests that another row could go another way, there is no result, 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -68,6 +68,11 @@ class RowTracer(Tracer):
     def _twin(self, tensor: Tensor) -> Tensor:
         value = self.peek(tensor)
         return self.input(tensor, value.view() if type(value) is np.ndarray else value.copy())
+
+    def reveal(self, value: Array, convert: Callable[[Array], object], how: str) -> Array:
+        if disguise.is_adapted() and how == "conversion to an ndarray":
+            raise Unrepeatable("compiled code may write to the array, and would get only a copy")
+        return super().reveal(value, convert, how)
 
     def leads_outside(self, x: object) -> bool:
         if not (isinstance(x, Tensor) and (node := x.node)):
@@ -138,12 +143,12 @@ def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[
         whole and Watch([("f", x) for x in whole if not isinstance(x, np.ndarray)]),
         len(run.cuts) if run else 0,
     )
-    refusal = getattr(tracer.host, "refusal", None)
+    refusals = [(each, each.refusal) for each in (run, tracer.host) if isinstance(each, disguise.Run | Tracer)]
     try:
         call: Function = functools.partial(f, *map(tracer.first_row, columns))
-        if watch:
-            if watch.iterators or watch.opaque:
-                return None
+        if watch and (watch.iterators or watch.opaque):
+            return None
+        if watch and not watch.is_only_arithmetic:
             call, tracer.has_witness = functools.partial(Witness(watch.code()).run, call), True
         result = tracer.run(call)
         outputs = tracer.run(tracer.outputs, result)
@@ -153,8 +158,8 @@ def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[
     except (Unrepeatable, Exception):  # if the fault is the function's, the loop will meet it too
         if watch:
             watch.restore()
-        if isinstance(tracer.host, Tracer):  # an op that failed here is no concern of its
-            tracer.host.refusal = refusal
+        for each, refusal in refusals:  # what failed in the rehearsal is no concern of theirs
+            each.refusal = refusal  # type: ignore[assignment]
         return None
     finally:
         tracer.close()
