@@ -7,7 +7,7 @@ is remembered, since an `except` in the function may have swallowed it and gone 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -33,6 +33,7 @@ class Run:
     at_end: Callable[[Callable[[Node], object]], None] | None = None  # told which nodes have served their turn
     unread = ""  # the last function whose source `adapt` could not read
     bend: Callable[[Array, frames.Spot], Array] | None = None  # in a trial run: what a cut takes instead
+    untie: Callable[[Sequence[Array]], Sequence[Array]] | None = None  # in another: what a tie is settled by
     refusal: BaseException | None = None
     refused_at = ""
 
@@ -40,6 +41,7 @@ class Run:
         self.outer, self.inputs = run.get(), inputs
         self.since: float = start if has_plain_inputs else math.inf  # newer Tensors stand for plain values
         self.cuts: list[Cut] = []
+        self.ties: list = []
         if outer := self.outer:
             self.since, self.is_adapted, self.bend = min(self.since, outer.since), outer.is_adapted, outer.bend
 
@@ -69,6 +71,14 @@ class Run:
 
 run: ContextVar[Run | None] = ContextVar("run", default=None)
 _under_way: set[Run] = set()  # in all threads
+
+
+def nested_run() -> Run | None:
+    """The innermost transform's run, if its result may be differentiated again."""
+    now = run.get()
+    while now and not now.inputs:  # as `adapt` makes
+        now = now.outer
+    return now if now and (now.outer or any(node.parents for node in now.inputs)) else None
 
 
 def _runs_behind(tensor: Array) -> Iterator[Run]:

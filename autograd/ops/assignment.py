@@ -150,7 +150,7 @@ def ufunc_with_options(ufunc: np.ufunc, args: tuple, kwargs: Options) -> Array:
         with np.errstate(all="ignore" if "where" in kwargs else None):  # what is left out must not warn
             result = ufunc(*args)
         return _store(out, np.where(kwargs["where"], result, out) if "where" in kwargs else result, what)
-    if ufunc in TIES_COUNT_AS or (isinstance(ours, Primitive) and not ours.rules):
+    if ufunc in (*TIES_COUNT_AS, np.signbit) or (isinstance(ours, Primitive) and not ours.rules):
         return on_values(ufunc, args, kwargs)
     if out is not None and not isinstance(out, Tensor):
         if needs_gradient(args):

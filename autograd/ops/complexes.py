@@ -3,13 +3,15 @@
 A rule may send a real argument a complex gradient: the engine takes its real part.
 """
 
+import functools
+
 import numpy as np
 
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.views import view
 from autograd.graph import Array
 from autograd.ops.elementwise import absolute, divisor, is_zero, ufunc
-from autograd.ops.ties import real_sign
+from autograd.ops.ties import by_sign
 from autograd.tensor import Primitive
 
 
@@ -42,7 +44,7 @@ def _by_kind(of_real: Function, of_complex: Function) -> Function:
 
 
 FUNCTIONS[np.absolute] = _by_kind(absolute, _modulus)
-FUNCTIONS[np.sign] = _by_kind(real_sign, _direction)
+FUNCTIONS[np.sign] = _by_kind(functools.partial(by_sign, Primitive(np.sign)), _direction)
 
 
 @implements(np.real)

@@ -82,7 +82,6 @@ def may_share_memory(a: Array, b: Array, max_work: object = None) -> bool:
 _heaviside = Primitive(np.heaviside)
 
 
-@implements(np.heaviside)
 def heaviside(x1: Array, x2: Array) -> Any:
     """Flat in `x1`. But `x2` is the value at 0, and may need a gradient."""
     steps = _heaviside(x1, x2)
@@ -90,7 +89,7 @@ def heaviside(x1: Array, x2: Array) -> Any:
 
 
 CONSTANTS = """
-    equal not_equal isnan isinf isfinite isposinf isneginf signbit
+    isnan isinf isfinite isposinf isneginf
     logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert
     floor ceil trunc rint fix round around floor_divide
     all any nanargmax nanargmin argpartition argwhere nonzero flatnonzero count_nonzero

@@ -13,6 +13,7 @@ from autograd.engine.inputs import check_dtype
 from autograd.engine.traits import Traits
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
+from autograd.ops.ties import by_sign
 from autograd.tensor import Primitive, Rule, Tensor
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
@@ -105,7 +106,7 @@ divide = ufunc(
 )  # y * y could overflow
 remainder = ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 fmod = ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
-copysign = ufunc(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), None, ties=is_zero)
+_copysign = ufunc(np.copysign, lambda g, out, x, y: g * np.sign(x) * np.sign(out), None, ties=is_zero)
 nextafter = ufunc(np.nextafter, lambda g, out, x, y: g, None)
 ldexp = ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 negative = ufunc(np.negative, lambda g, out, x: -g)
@@ -199,6 +200,7 @@ def power(x: Array, y: Array) -> Array:
 
 
 FUNCTIONS[np.float_power] = lambda x1, x2: as_dtype(as_array(x1), np.result_type(x1, np.float64)) ** x2
+FUNCTIONS[np.copysign] = lambda x1, x2: _copysign(x1, by_sign(lambda signs: signs, x2))
 FUNCTIONS[np.divmod] = lambda x1, x2: (np.floor_divide(x1, x2), remainder(x1, x2))
 
 cast = Primitive(

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.graph import Array
-from autograd.ops import choices, complexes, constants, elementwise, reductions, scans, special  # noqa: F401  (their ufuncs)
+from autograd.ops import choices, complexes, constants, elementwise, reductions, scans, special, ties  # noqa: F401  (their ufuncs)
 from autograd.ops.arguments import Axis, DType, as_array, as_dtype, refuse
 from autograd.ops.shapes import shaped
 from autograd.tensor import Primitive
@@ -31,15 +32,16 @@ def _along_the_first_axis(function: Callable[..., Array]) -> Callable[..., Array
 
 def _running(ufunc: np.ufunc) -> Callable[..., Array]:
     """A running maximum or minimum takes each element from the last place where a record was set."""
-    records = Primitive(ufunc.accumulate, name="records", along="axis")
-    latest = Primitive(np.maximum.accumulate, name="latest", along="axis")
+
+    def records(x: np.ndarray, axis: int) -> np.ndarray:
+        places = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 1 - axis))
+        return np.maximum.accumulate(np.where((x == ufunc.accumulate(x, axis)) | (x != x), places, 0), axis)
+
+    latest = Primitive(records, along="axis")
 
     def accumulate(array: Array, axis: int = 0) -> Array:
-        best, axis = records(array, axis=axis), axis % array.ndim
-        places = np.arange(array.shape[axis]).reshape(-1, *[1] * (array.ndim - 1 - axis))
-        return np.take_along_axis(
-            array, latest(np.where((array == best) | (array != array), places, 0), axis=axis), axis
-        )
+        axis = normalize_axis_index(axis, array.ndim)
+        return np.take_along_axis(array, ties.ranked(lambda x: latest(x, axis=axis), array, axis), axis)
 
     return accumulate
 

@@ -1,80 +1,106 @@
-"""Comparisons, rankings and signs. No gradient flows through them, but they tell a Hessian which side a tie is on."""
+"""Comparisons, rankings and signs. No gradient flows through them, but a Hessian has to know where they met a tie."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd.engine.disguise import run
+from autograd.engine import frames
+from autograd.engine.disguise import nested_run, run
 from autograd.engine.dispatch import FUNCTIONS, Function
-from autograd.graph import Array
-from autograd.ops.constants import constant
-from autograd.ops.elementwise import is_zero
+from autograd.graph import Array, Node
+from autograd.ops.constants import constant, heaviside
 from autograd.tensor import Primitive, Tensor, wrap
 
-TIES_COUNT_AS = {np.greater_equal: 1, np.less: 1, np.less_equal: -1, np.greater: -1}  # above or below
+# Whether a comparison takes a tie for above or for below. A test for equality takes it for neither.
+TIES_COUNT_AS = {np.greater_equal: 1, np.less: 1, np.less_equal: -1, np.greater: -1, np.equal: 0, np.not_equal: 0}
+_equal, _sorted = Primitive(np.equal), Primitive(np.sort, along="axis")
 
 
-def _ordering(ufunc: np.ufunc, side: int) -> Function:
+class Tie(NamedTuple):
+    """A choice that was made between equal numbers: `outcome = choose(*operands)`."""
+
+    choose: Function
+    operands: Sequence[Array]
+    outcome: Array
+    side: tuple | None  # a node, and how a small step of it would lead to that outcome. None if none would
+
+
+def _decide(choose: Function, operands: Sequence[Array], is_tied: Callable[[], Array], side: tuple | None) -> Array:
+    """`choose(*operands)`. Inside a second derivative a tie is noted or, if the run says how, broken."""
+    now = nested_run()
+    if not (now and any(_node_of(x) and x.dtype.kind == "f" for x in operands) and np.count_nonzero(is_tied())):
+        return choose(*operands)
+    if now.untie:
+        return choose(*now.untie(operands))
+    outcome, kept = choose(*operands), [wrap(x.storage.read(), x.node) if _node_of(x) else np.copy(x) for x in operands]
+    now.ties.append(Tie(choose, kept, np.copy(outcome), side))
+    return outcome
+
+
+def _node_of(x: Array) -> Node | None:
+    return x.node if isinstance(x, Tensor) else None
+
+
+def _time_of(x: Array) -> int:
+    return node.time if (node := _node_of(x)) else -1
+
+
+def _may_take_sides(x: Array) -> bool:
+    return bool((node := _node_of(x)) and node.op.rules and not ((now := nested_run()) and now.untie))
+
+
+def _comparing(ufunc: np.ufunc, above: int) -> Function:
     """After `z >= 0`, a second derivative has to treat a z of 0 as positive in `abs(z)` too."""
     op = Primitive(ufunc)
 
     def compare(x: Array, y: Array) -> Array:
-        result = op(x, y)
-        if not run.get():
-            return result
-        if _time_of(x) > _time_of(y):
-            _note_tie(x, y, side)
-        else:
-            _note_tie(y, x, -side)
-        return result
+        # Where a function of ours tests for a special point, it has seen to the derivatives there.
+        if not run.get() or (not above and frames.is_ours(frames.name_of_caller(skip=1)[0])):
+            return op(x, y)
+        newer, level, sign = (x, y, above) if _time_of(x) > _time_of(y) else (y, x, -above)
+        is_comparable = type(level) in (int, float) or getattr(level, "shape", None) in ((), np.shape(newer))
+        side = None
+        if above and is_comparable and _may_take_sides(newer):
+            numbers, side = level.detach() if isinstance(level, Tensor) else level, (newer.node, _node_of(level), sign)
+            newer.node.notes.setdefault("ties", []).append((numbers, *side[1:]))
+        return _decide(op, (x, y), lambda: _equal(x, y), side)
 
     return compare
 
 
-def _time_of(x: Array) -> int:
-    return node.time if (node := getattr(x, "node", None)) else -1
+def ranked(choose: Function, a: Array, axis: int | None, side: tuple | None = None) -> Array:
+    """`choose(a)`, which depends only on the order of the elements along an axis."""
+
+    def is_tied() -> Array:
+        rows, along = (a.ravel(), 0) if axis is None or not a.ndim else (a, axis)
+        return np.diff(_sorted(rows, axis=along), axis=along) == 0
+
+    return _decide(choose, (a,), is_tied, side)
 
 
-def _note_tie(x: Array, level: Array, side: int) -> None:
-    is_comparable = type(level) in (int, float) or getattr(level, "shape", None) in ((), getattr(x, "shape", ()))
-    if _time_of(x) >= 0 and x.node.op.rules and is_comparable:
-        numbers = level.detach() if isinstance(level, Tensor) else level
-        x.node.notes.setdefault("ties", []).append((numbers, getattr(level, "node", None), side))
-
-
-def _ranking(function: Any) -> Function:
+def _ranking(function: Function) -> Function:
     """After `x.argmax()`, a second derivative has to let the same element win in `x.max()` too."""
-    ours, direction = constant(function), -1 if function is np.argmax else 1
+    ours, direction, is_sort = constant(function), -1 if function is np.argmax else 1, function is np.argsort
 
     def rank(a: Array, *args: Array, **options: Array) -> Array:
-        if run.get() and _time_of(a) >= 0 and a.node.op.rules and a.ndim and a.dtype.kind == "f":
-            axis = args[0] if args else options.get("axis", -1 if function is np.argsort else None)
-            a.node.notes["order"] = axis, direction, options.get("kind") if function is np.argsort else "stable"
-        return ours(a, *args, **options)
+        axis, side = args[0] if args else options.get("axis", -1 if is_sort else None), None
+        if run.get() and _may_take_sides(a) and a.ndim and a.dtype.kind == "f":
+            a.node.notes["order"] = axis, direction, options.get("kind") if is_sort else "stable"
+            side = a.node, *a.node.notes["order"]
+        return ranked(lambda a: ours(a, *args, **options), a, axis, side)
 
     return rank
 
 
-_sign, sign_at_a_tie = Primitive(np.sign), Primitive(np.sign, None, ties=is_zero)
+def by_sign(choose: Function, x: Array) -> Array:
+    """`choose(x)`, which depends only on the signs in `x`."""
+    return _decide(lambda y: choose(y if y is x else np.sign(y).astype(x.dtype)), (x,), lambda: _equal(x, 0), None)
 
 
-class _Signs(Tensor):
-    """They have a node, but no gradient to lose. So they may be converted as freely as an ndarray."""
+_signbit = Primitive(np.signbit)
 
-    __slots__ = ()
-    requires_grad = property(lambda self: self.node is not None and self.node.op is not sign_at_a_tie)  # type: ignore[assignment]
-    is_leaf = False
-
-
-def real_sign(x: Array) -> Array:
-    """A constant. But a second derivative has to find a sign of 0 in the graph, to give it a side."""
-    signs = _sign(x)
-    is_nested = x.node and (now := run.get()) and (now.outer or any(node.parents for node in now.inputs))
-    if not (is_nested and np.count_nonzero(signs) < x.size):
-        return signs
-    signs = sign_at_a_tie(x)
-    return wrap(signs.storage.read(), signs.node, _Signs) if signs.node else signs.numpy()
-
-
-FUNCTIONS.update({ufunc: _ordering(ufunc, side) for ufunc, side in TIES_COUNT_AS.items()})
+FUNCTIONS.update({ufunc: _comparing(ufunc, above) for ufunc, above in TIES_COUNT_AS.items()})
 FUNCTIONS.update({f: _ranking(f) for f in (np.argmax, np.argmin, np.argsort)})
+FUNCTIONS[np.signbit] = lambda x: by_sign(_signbit, x)
+FUNCTIONS[np.heaviside] = lambda x1, x2: by_sign(lambda x1: heaviside(x1, x2), x1)

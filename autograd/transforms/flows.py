@@ -6,6 +6,7 @@ Most are only shown, logged or compared. Whatever is not plainly so is taken to 
 import ast
 import functools
 import linecache
+from collections.abc import Iterable
 
 from autograd.engine.frames import Spot
 
@@ -68,11 +69,18 @@ def _shares_variables(function: ast.AST) -> bool:
     return any(isinstance(x, ast.Global | ast.Nonlocal) for x in ast.walk(function))
 
 
+def _assigns(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name
+
+
 def _reads_of(place: ast.AST, parents: dict[ast.AST, ast.AST]) -> list[ast.AST]:
-    """Wherever the same function reads a variable, or the same file an attribute of that name."""
+    """Wherever a function reads its own variable, or the file reads an attribute or a shared variable of that name."""
     while not isinstance(place, ast.Name | ast.Attribute) and hasattr(place, "value"):
         place = place.value  # an item stands for its container
-    around = ast.walk(_scope(place, parents)) if isinstance(place, ast.Name) else parents
+    scope = _scope(place, parents)
+    around: Iterable[ast.AST] = ast.walk(scope) if isinstance(place, ast.Name) else parents
+    if isinstance(place, ast.Name) and not any(_assigns(x, place.id) for x in ast.walk(scope)):
+        around = (x for x in parents if isinstance(_scope(x, parents), _FUNCTIONS))  # it is shared, or was passed in
     reads = (x for x in around if isinstance(getattr(x, "ctx", None), ast.Load))
     found = [x for x in reads if type(x) is type(place) and _name_of(x) == _name_of(place)]
     return found + _reads_of(place.value, parents) if getattr(place, "attr", "") in _PART_OF_AN_ARRAY else found  # type: ignore[attr-defined]

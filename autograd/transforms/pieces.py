@@ -18,7 +18,6 @@ from autograd.engine.inputs import as_tensor
 from autograd.engine.modes import no_grad
 from autograd.graph import Array, Node
 from autograd.ops.elementwise import no_slope_at
-from autograd.ops.ties import sign_at_a_tie
 from autograd.tensor import Primitive, Tensor
 
 # The first argument's value, with the second's derivatives.
@@ -36,33 +35,21 @@ class Tip(NamedTuple):
 
 def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]:
     """The twin of each node that comes after a tie. There are none if nothing ties."""
-    kinked = {node for node in nodes if node.op.ties}
-    if not any(node in kinked and _ties(node, out, args) for node, (out, args) in replay(kinked)):
+    if not at_kinks(nodes):
         return {}
-    rng, twins, tips = np.random.default_rng(0), dict[Node, Node](), dict[Node, Tip]()
-    moved: dict[Node, Array] = {}  # each node's value after the step
-    changed: dict[Node, Array] = {}  # its value on the piece, if a sign that was 0 goes into it
-    for node, x in inputs.items():
-        moved[node] = _to_its_side(node, x, _nudged(x, rng), moved)
+    twins, tips, moved = dict[Node, Node](), dict[Node, Tip](), stepped(inputs)
     for node, (out, args) in replay(nodes - inputs.keys()):
         if node not in nodes or node in inputs:
             continue
-        forward, after = no_grad(node.op), _with_values(moved, node, args)
-        moved[node] = _to_its_side(node, out, forward(*after, **node.kwargs), moved)
+        after = with_values(moved, node, args)
+        moved[node] = _to_its_side(node, out, no_grad(node.op)(*after, **node.kwargs), moved)
         parents = {i: twins.get(parent, parent) for i, parent in node.parents.items()}
-        if node.op is sign_at_a_tie:
-            changed[node] = np.where(out == 0, moved[node], out)
-            continue
         twin = Node(node.op, node.args, node.kwargs, node.out, parents)
         twin.cache = node.cache
-        if not changed.keys().isdisjoint(node.parents.values()):
-            args = _with_values(changed, node, args)
-            out = changed[node] = forward(*args, **node.kwargs)
-            twin = Node(node.op, args, node.kwargs, out, parents)
         if (smooth := _through_tips(node, args, parents, tips)) is not None:
             twin = smooth.node
         elif not _ties(node, out, args):
-            twin = twin if node in changed or parents != node.parents else node
+            twin = twin if parents != node.parents else node
         elif node.op.squared:
             tips[node] = Tip(node.op.squared(*_as_tensors(args, parents), **node.kwargs))
             twin.op = node.op.but(ties=None)
@@ -74,7 +61,21 @@ def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]
     return twins
 
 
-def _with_values(values: dict[Node, Array], node: Node, args: Sequence[Array]) -> list[Array]:
+def at_kinks(nodes: set[Node]) -> list[Node]:
+    """Those whose op is exactly at a kink."""
+    kinked = {node for node in nodes if node.op.ties}
+    return [node for node, (out, args) in replay(kinked) if node in kinked and _ties(node, out, args)]
+
+
+def stepped(inputs: dict[Node, Array]) -> dict[Node, Array]:
+    """Each input's value after the step."""
+    rng, moved = np.random.default_rng(0), dict[Node, Array]()
+    for node, x in inputs.items():
+        moved[node] = _to_its_side(node, x, _nudged(x, rng), moved)
+    return moved
+
+
+def with_values(values: dict[Node, Array], node: Node, args: Sequence[Array]) -> list[Array]:
     return [values.get(node.parents[i], x) if i in node.parents else x for i, x in enumerate(args)]
 
 
@@ -116,14 +117,14 @@ def _ranks(*pairs: Array) -> tuple[np.ndarray, ...]:
     return tuple(part.reshape(np.shape(x)) for part, x in zip(parts, pairs, strict=False))
 
 
-_untied = Primitive(_ranks)
+untied = Primitive(_ranks)
 
 
 def _pinned(node: Node, args: Array, after: Array) -> Primitive:
     """The node's op, with the slopes that it has after the step. Those depend only on the order of the operands."""
-    op, untied = node.op, _untied(*args, *after)
-    out = op(*untied, **node.kwargs)
-    return op.but(pull=lambda g, _, __, kwargs, at: op.pull(g, out, untied, kwargs, at), ties=None, along=None)
+    op, ranks = node.op, untied(*args, *after)
+    out = op(*ranks, **node.kwargs)
+    return op.but(pull=lambda g, _, __, kwargs, at: op.pull(g, out, ranks, kwargs, at), ties=None, along=None)
 
 
 def _through_tips(node: Node, args: Array, parents: dict[int, Node], tips: dict[Node, Tip]) -> Array:

@@ -31,9 +31,6 @@ from autograd.transforms.pieces import smooth_copy, with_slopes_of
 _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
 
 
-_time, _args = operator.attrgetter("time"), operator.attrgetter("args")
-
-
 def _new_input(x: Array) -> Tensor:
     """A node of its own for each input keeps nested derivatives of one variable apart."""
     parents = {}
@@ -98,38 +95,39 @@ class Tape:
         self.graph = ancestors([y.node for y in self.outputs if y.node], self.since)
         self.is_open = self._reaches_outside(self.graph)
         self.between = self.made_from_inputs(self.graph) if self.is_open or since is not None else None
+        self.function, self.has_aux, self.ties = f, has_aux, run.ties
         if run.at_end and not self.is_open:
             run.at_end(lambda node: node.time > self.since)
         if run.cuts and not run.bend:
             from autograd.transforms.cuts import check_cuts  # here, to keep importing quick
 
-            self.function, self.has_aux = f, has_aux
             check_cuts(self, run.cuts)
 
     def run_again(self, run: disguise.Run) -> list[Tensor]:
-        """The outputs of another run on the same inputs, for `check_cuts`."""
+        """The outputs of another run on the same inputs, for `cuts` and `branches`."""
         inputs = [wrap(x, node) for node, x in self.nodes.items()]
         output = run.call(run_with, recording, True, self.function, rebuild(self.inputs, inputs))
         return leaves(tree_map(_as_output, output[0] if self.has_aux else output))
 
     def _reaches_outside(self, graph: set[Node]) -> bool:
         """Whether it depends on a Tensor that needs a gradient for reasons of its own."""
-        return bool(graph) and (min(map(_time, graph)) < self.since or not all(map(_args, graph)))
+        for node in graph:  # noqa: SIM110  (any() is slower, and every call of `grad` comes this way)
+            if node.time < self.since or not node.args:
+                return True
+        return False
 
     def made_from_inputs(self, graph: set[Node]) -> set[Node]:
         found = set(self.nodes)
-        for node in sorted(graph, key=_time):
+        for node in sorted(graph, key=operator.attrgetter("time")):
             if is_gone(node) and node.time > self.since:
                 values_of(node)  # raises, and says why
             if not found.isdisjoint(node.parents.values()):
                 found.add(node)
         return found
 
-    def _towards_inputs(self, step: Step) -> Step:
+    def _towards_inputs(self, step: Step, between: set[Node]) -> Step:
         """`step`, sending nothing to nodes that the inputs have no part in."""
-        if self.between is None:
-            return step
-        others = self.graph - self.between
+        others = self.graph - between
         return lambda node, g, positions: step(node, g, [i for i in positions if node.parents[i] not in others])
 
     def derive(self, how: Callable[[Tape], list[Array]]) -> list[Array]:
@@ -140,14 +138,22 @@ class Tape:
 
     @functools.cached_property
     def _piece(self) -> Tape | None:
-        assert self.between is not None
-        if not (twins := smooth_copy(self.nodes, self.between)):
-            return None
-        piece = copy.copy(self)
-        piece.outputs = [wrap(y.storage.read(), twins.get(y.node, y.node)) for y in self.outputs]
-        piece.graph = ancestors([y.node for y in piece.outputs if y.node], self.since)
-        piece.between = self.made_from_inputs(piece.graph)
-        return piece
+        piece = self
+        if self.ties:
+            from autograd.transforms.branches import on_one_piece  # here, to keep importing quick
+
+            piece = on_one_piece(self, self.ties)
+        assert piece.between is not None
+        if twins := smooth_copy(self.nodes, piece.between):
+            return self.ending_in([wrap(y.storage.read(), twins.get(y.node, y.node)) for y in piece.outputs])
+        return None if piece is self else piece
+
+    def ending_in(self, outputs: list[Tensor]) -> Tape:
+        """The same inputs, and the graph of other outputs."""
+        other = copy.copy(self)
+        other.outputs, other.graph = outputs, ancestors([y.node for y in outputs if y.node], self.since)
+        other.between = self.made_from_inputs(other.graph)
+        return other
 
     def pull(self, cotangents: Sequence[Array], is_last: bool = False) -> list[Array]:
         """The gradient of each input, given that of each output (or None). Arrays among them are fresh.
@@ -155,26 +161,32 @@ class Tape:
         The last pass frees large arrays as it goes, so that the next rule can use their memory.
         """
         seeds: Gradients = {}
+        between, on_plain_arrays = self.between, not self.is_open
         for y, g in zip(self.outputs, cotangents, strict=True):
-            if g is not None and y.node and (self.between is None or y.node in self.between):
+            if g is not None and y.node and (between is None or y.node in between):
                 seeds[y.node] = seeds[y.node] + conj(g) if y.node in seeds else conj(g)
+                on_plain_arrays &= not issubclass(type(g), Tensor)
         step: Step = on_arrays if is_last else on_retained_arrays
         is_masked = False
-        if self.is_open or any([isinstance(g, Tensor) for g in cotangents]):  # noqa: C419  (a list is quicker)
-            if (self.is_open or any(getattr(g, "requires_grad", False) for g in seeds.values())) and recording.get():
-                # A pass that will be differentiated again is recorded. If it may leave elements out, it is masked
-                # from the start, since an unused element may do no harm until the next derivative.
-                step, is_masked = (
-                    on_tensors if self.is_open else _on_constants,
-                    may_leave_out(seeds, self.between or self.graph),
-                )
-            else:
-                step, seeds = (
-                    on_retained_arrays,
-                    {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()},
-                )
-        found = interpreter.get().gradients(seeds, self._towards_inputs(step), self.nodes.__contains__, is_masked)
+        if not on_plain_arrays:
+            step, seeds, is_masked = self._nested_pass(seeds)
+        if between is not None:
+            step = self._towards_inputs(step, between)
+        found = interpreter.get().gradients(seeds, step, self.nodes.__contains__, is_masked)
         return [conj(claim(found, node)) if node in found else np.zeros_like(x) for node, x in self.nodes.items()]
+
+    def _nested_pass(self, seeds: Gradients) -> tuple[Step, Gradients, bool]:
+        """The step, the seeds and whether to mask, where Tensors from outside have a part in a pass."""
+        if (self.is_open or any(getattr(g, "requires_grad", False) for g in seeds.values())) and recording.get():
+            # A pass that will be differentiated again is recorded. If it may leave elements out, it is masked
+            # from the start, since an unused element may do no harm until the next derivative.
+            return (
+                on_tensors if self.is_open else _on_constants,
+                seeds,
+                may_leave_out(seeds, self.between or self.graph),
+            )
+        plain = {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()}
+        return on_retained_arrays, plain, False
 
     def transposed(self) -> Tape:
         """A backward pass is linear in its seed, so going back through it pushes tangents forward."""

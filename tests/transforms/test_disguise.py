@@ -382,3 +382,40 @@ def test_a_print_costs_no_further_run_and_a_step_is_no_cut(capsys):
 
     assert not grad(f)(np.linspace(0, 1, 5)).any()
     assert capsys.readouterr().out.count("\n") == 1
+
+
+def cubed_if_plain(x):
+    return np.sum(x**3) if type(x) is np.ndarray or type(x) in (int, float) else np.sum(x)
+
+
+class Typed:
+    def power(self, x):
+        return np.sum(x**3 if type(x) is np.ndarray else x)
+
+    def loss(self, x):
+        return self.power(x)
+
+
+@pytest.mark.parametrize(
+    "f", [cubed_if_plain, lambda x: cubed_if_plain(x), functools.partial(cubed_if_plain), Typed().loss]
+)
+def test_type_answers_as_for_the_plain_value(f):
+    x = np.array([1.0, 2.0])
+    assert_allclose(grad(f)(x), [3, 12])
+    assert_allclose(hessian(lambda x: f(x))(x), np.diag([6, 12]))
+    assert_allclose(vmap(f)(np.stack([x, 2 * x])), [9, 72])
+    assert_allclose(grad(cubed_if_plain)(2.0), 12)
+
+
+def test_a_cut_that_one_function_collects_and_another_reads_raises():
+    terms = []
+
+    def collect(x):
+        terms.append(np.sum(x**2).item())
+
+    def f(x):
+        collect(x)
+        return terms[-1]
+
+    with pytest.raises(TypeError, match="taken out of the graph"):
+        grad(f)(np.ones(2))

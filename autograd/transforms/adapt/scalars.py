@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from autograd.engine.disguise import is_disguised
 from autograd.engine.dispatch import Function
 from autograd.engine.observers import is_ordinary
 from autograd.engine.views import is_scalar
@@ -42,6 +43,9 @@ def number(x: Array, kind: type = float) -> Array:
 
 
 SUBSTITUTES[float] = lambda x=0.0: as_python(+y if (y := number(x)) is x and isinstance(x, Tensor) else y)
+SUBSTITUTES[type] = lambda x, *rest, **options: (
+    x._plain_type() if isinstance(x, Tensor) and is_disguised(x) else type(x, *rest, **options)
+)
 on_tensors(complex)(lambda real=0, imag=0: number(real, complex) + number(imag, complex) * 1j)
 
 
