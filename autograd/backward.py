@@ -30,7 +30,7 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
     """Yield each node with its gradient, given the gradients to start from, such as {loss.node: 1}.
 
     Whatever used a node is newer than it. So by the time a node is the newest one waiting,
-    all that used it have had their turn, and its gradient is complete. The leaves come last.
+    all that used it have had their turn, and its gradient is complete.
     """
     totals = dict(seeds)  # what each node has been sent so far
     waiting = sorted(map(newest_first, seeds))  # a heap: heappop takes out its smallest entry
@@ -38,7 +38,7 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
         _, node = heappop(waiting)
         g = totals.pop(node)
         yield node, g
-        for i, part in step(node, whole(g), node.parents):  # after x[i], g is just that row: whole() adds the zeros
+        for i, part in step(node, whole(g), node.parents):  # indexing sends back only a part: whole() adds the zeros
             parent, part = node.parents[i], unbroadcast(part, node.args[i], node.op)  # sum over what NumPy stretched
             if parent in totals:
                 add_into(totals, parent, part)  # totals[parent] += part, since it was used twice
@@ -53,7 +53,7 @@ def newest_first(node: Node) -> tuple[int, Node]:
     return -node.time, node
 
 
-@np.errstate(all="ignore")  # NumPy need not warn of a NaN that the second sweep removes
+@np.errstate(all="ignore")  # NumPy's warnings would be false alarms if the second sweep removes the NaN
 def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
     """Run a sweep to its end, and collect the gradients of the `wanted` nodes.
 
@@ -64,7 +64,7 @@ def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False
     for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):
         if wanted(node):
             found[node] = whole(g)
-        if node.op.may_leave_out:  # some of its arguments' elements
+        if node.op.may_leave_out:  # as np.where and indexing leave some elements out
             selecting.append(node)
     if not masked and masks.nan_may_be_spurious(seeds, selecting, found):
         return gradients(seeds, step, wanted, masked=True)

@@ -19,7 +19,8 @@ Options = dict[str, Any]  # an op's keyword arguments, such as axis=0
 clock = itertools.count()  # next(clock) is a number larger than any that it gave before
 
 # A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
-recording: ContextVar[object] = ContextVar("recording", default=True)  # inside no_grad(), it tests false
+# no_grad() sets this one to an object that tests false for as long as its block is running.
+recording: ContextVar[object] = ContextVar("recording", default=True)
 
 
 class Layers(threading.local):
@@ -53,11 +54,11 @@ def nobody() -> None:
 
 
 def disowned() -> None:
-    """The same, for a node whose Tensor has been written to. Unlike `nobody`, it is never replaced."""
+    """The same, once its Tensor has been written to. `wrap` gives it no other: its gradient is out of date."""
 
 
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
-    """The roots and all that they were made from, for `grad` and `explain`. It stops at nodes older than `since`."""
+    """The roots and all that they were made from, back to `since`: a `clock` reading, such as when `grad` began."""
     found = set(roots)
     queue = list(found)
     for node in queue:  # which grows on the way

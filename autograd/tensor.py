@@ -43,15 +43,15 @@ class Tensor(Members):
         self.name = name
 
     def backward(self, gradient: object = None, *, retain_graph: bool = False) -> None:
-        """Add the gradient of this Tensor to the `.grad` of every Tensor that it was made from.
+        """Add the gradient of this Tensor to the `.grad` of each Tensor that it was made from and that needs one.
 
-        The graph lasts until the next backward pass, so you can still look at it. `retain_graph` keeps it for good.
+        You can go through the graph again until another graph's backward pass. `retain_graph` keeps it for good.
         """
         root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
         step = on_retained_arrays if retain_graph else on_arrays
         found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
         accumulate(found, interpreter.get().storage_of)  # .grad += g. Only now, so a pass that fails changes nothing
-        lifetimes.finish_pass(root, found, retain_graph)  # free the graph of the pass before this one
+        lifetimes.finish_pass(root, found, retain_graph)  # free the last pass's graph, but for what this one shares
 
     @property
     def storage(self) -> Storage:
@@ -78,7 +78,7 @@ class Tensor(Members):
 
 
 def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:
-    """A Tensor, or a subclass `kind`, around a value that nobody will write to. So it needs no copy."""
+    """A Tensor, or a subclass such as Parameter, around a value that nobody will write to. So it needs no copy."""
     tensor = object.__new__(kind)
     tensor._storage, tensor.node = Storage(value), node
     if node and node.tensor is nobody:
@@ -108,6 +108,7 @@ class Primitive(HasTraits):
     >>> multiply = Primitive(lambda x, y: x * y, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 
     A rule of None sends nothing back. An op with no rules, such as `x > y`, returns plain NumPy.
+    A `joint` op, such as np.stack, has instead one rule that returns the gradients of all its arguments.
     Neither the function nor a rule may write to what it is given.
     """
 
@@ -115,7 +116,7 @@ class Primitive(HasTraits):
         self.forward: Callable[..., Array] = forward
         self.rules: Sequence[Any] = rules
         self.wrap: Callable[..., Array] = wrap  # an op with several outputs replaces this, to make a Tensor of each
-        self.set_traits(forward, **traits)  # its name, and facts such as `elementwise`, `joint` and `moves`
+        self.set_traits(forward, **traits)  # its name, and facts such as whether it is `elementwise`
 
     def __call__(self, *args: object, **kwargs: object) -> Array:
         return interpreter.get().apply(self, args, kwargs)
@@ -123,7 +124,7 @@ class Primitive(HasTraits):
     def pull(self, g: Array, out: Array, args: Sequence[Array], kwargs: Options, positions: Iterable[int]) -> Parts:
         """The chain rule for one call of this op: what `g` sends back to the arguments at `positions`."""
         given = g, out, *args
-        together = self.rules[0](*given, **kwargs) if self.joint else None  # `joint`: one rule for all arguments
+        together = self.rules[0](*given, **kwargs) if self.joint else None
         for i in positions:
             if together is not None:
                 yield i, together[i]
@@ -148,9 +149,10 @@ class Interpreter:
     def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
         should_record = op.rules and recording.get()
-        will_keep = should_record or op.moves  # a node keeps the numbers, and so does a view such as reshape makes
-        values: list[Array] = []
-        parents, not_tensors, size = {}, [], 0  # the first two go by position, which is len(values) at the time
+        # A node keeps the numbers. So may an op that only `moves` them about, as reshape does, in the view it returns.
+        will_keep = should_record or op.moves
+        values: list[Array] = []  # each argument's numbers. So in the loop, len(values) is the position of `arg`
+        parents, not_tensors, size = {}, [], 0
         for arg in args:
             if isinstance(arg, Tensor):
                 value = arg._storage.read(will_keep)  # a later write to the Tensor will then leave these alone
@@ -164,7 +166,7 @@ class Interpreter:
         if len(not_tensors) == len(args):  # no Tensors, so this is plain NumPy
             return op.forward(*args, **kwargs)
         for i in not_tensors:  # a node gets its own copy of an ndarray, since you may write to yours later
-            values[i] = inputs.operand(args[i], op, keep=parents)
+            values[i] = inputs.operand(args[i], op, keep=bool(parents))
 
         try:
             out = op.forward(*values, **kwargs)
@@ -178,7 +180,7 @@ class Interpreter:
             return op.wrap(out)
         node = Node(op, values, kwargs, out, parents)
         if size + out.size > op.small:  # how many elements count as few: usually 16,384
-            cache.trim(node, args)  # forget the large arrays that no rule will read
+            cache.trim(node, args)  # forget the large arrays that no rule reads, if they can be computed again
         return op.wrap(out, node)
 
     def gradients(self, seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:

@@ -5,8 +5,6 @@ import itertools
 from collections.abc import Iterator
 from types import CodeType
 
-_HOLD_NUMBERS = {"ndarray", "float", "float32", "float64", "complex", "complex128"}
-
 
 def nested(code: CodeType) -> Iterator[CodeType]:
     """The code, and that of each function, class and comprehension inside it."""
@@ -28,21 +26,6 @@ def uses_of_names(code: CodeType) -> set[tuple[str, str]]:
 
     steps = (step for part in nested(code) for step in dis.get_instructions(part))
     return {(step.opname, step.argval) for step in steps if step.opcode in dis.hasname or step.opname == "IS_OP"}
-
-
-def compares_types(code: CodeType) -> bool:
-    """Whether a line of it tests `type(x)` against a type that holds numbers."""
-    if "type" not in words(code):
-        return False
-    import dis
-
-    steps = (step for part in nested(code) for step in dis.get_instructions(part))
-    for _, line in itertools.groupby(steps, lambda step: step.positions and step.positions.lineno):
-        uses = {(step.opname, str(step.argval)) for step in line}
-        has_test = any(use in ("IS_OP", "COMPARE_OP", "CONTAINS_OP") for use, _ in uses)
-        if ("LOAD_GLOBAL", "type") in uses and has_test and any(name in _HOLD_NUMBERS for _, name in uses):
-            return True
-    return False
 
 
 def reads_parameter(code: CodeType, number: int) -> bool:

@@ -16,7 +16,6 @@ from autograd.ops.shapes import shaped
 from autograd.tensor import Tensor
 from autograd.transforms.forward import pushed
 from autograd.transforms.tape import Tape
-from autograd.transforms.type_tests import adapted_if_need_be
 
 Argnums = int | Sequence[int]
 
@@ -39,7 +38,6 @@ def _record(f: Function, argnums: Argnums, args: Sequence[Tree], kwargs: Options
     """Run `f` with the arguments at `argnums` as the inputs."""
     if not callable(f):
         raise TypeError(f"This takes a function, not a {type(f).__name__}. For a computed loss, call loss.backward().")
-    f = adapted_if_need_be(f)
     if argnums == 0 and args:
         return Tape(f if len(args) == 1 and not kwargs else lambda x: f(x, *args[1:], **kwargs), args[0], has_aux)
     single = not np.iterable(argnums)
@@ -107,7 +105,7 @@ def vjp(f: Function, *args: Tree, has_aux: bool = False) -> tuple:
 
     With `has_aux`, `f` returns `(result, anything)`, and this gives `(result, that function, anything)`.
     """
-    tape = Tape(lambda inputs: adapted_if_need_be(f)(*inputs), args, has_aux)
+    tape = Tape(lambda inputs: f(*inputs), args, has_aux)
 
     def pullback(cotangent: Tree) -> Tree:
         given = _matching_leaves(cotangent, tape.output, "cotangents")
@@ -125,7 +123,7 @@ def jvp(f: Function, args: Sequence[Tree], tangents: Sequence[Tree], has_aux: bo
     """
     if not isinstance(args, (list, tuple)) or not isinstance(tangents, (list, tuple)):
         raise TypeError("jvp takes its arguments and tangents as tuples: jvp(f, (x,), (v,)).")
-    tape = Tape(lambda inputs: adapted_if_need_be(f)(*inputs), args, has_aux)
+    tape = Tape(lambda inputs: f(*inputs), args, has_aux)
     given = _matching_leaves(tangents, tape.inputs, "tangents")
     quick = None if needs_gradient(given) else pushed(tape, given)
     found = [y[...].copy() for y in quick] if quick else tape.derive(lambda tape: tape.transposed().pull(given))

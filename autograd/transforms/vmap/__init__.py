@@ -8,7 +8,6 @@ import functools
 
 from autograd.engine.dispatch import Function
 from autograd.engine.trees import Tree
-from autograd.transforms.type_tests import adapted_if_need_be
 
 
 def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
@@ -27,6 +26,6 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
 
     @functools.wraps(f, updated=())
     def over_rows(*args: Tree, **kwargs: Tree) -> Tree:
-        return mapped(adapted_if_need_be(f), in_axes, out_axes, args, kwargs)
+        return mapped(f, in_axes, out_axes, args, kwargs)
 
     return over_rows
