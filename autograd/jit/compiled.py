@@ -22,9 +22,10 @@ from autograd.engine.trees import Tree, leaves, settings
 from autograd.engine.wrappers import Wrapper
 from autograd.graph import Options
 from autograd.jit.capture import capture, is_array_argument
+from autograd.jit.changes import Changes
 from autograd.jit.emit import Emitter
 from autograd.jit.entry import MISS, Entry
-from autograd.jit.observed import Changes, observed_call
+from autograd.jit.observed import observed_call
 from autograd.jit.verifying import run_and_compare
 from autograd.program.facts import Fact
 from autograd.program.guards import Watch
@@ -146,8 +147,8 @@ class Compiled(Wrapper):
 
     def _check_and_keep(self, eagerly: Function, entry: Entry, args: tuple, kwargs: Options) -> Tree:
         """Make this call eagerly, and keep the program if its trace came to the very same end."""
-        program = entry.program
-        result, agrees = run_and_compare(eagerly, program, args, kwargs)
+        program, changes = entry.program, Changes(entry.program, entry.watch)
+        result, agrees = run_and_compare(eagerly, program, changes, args, kwargs)
         if not agrees:
             self.obstacle = "its trace did not give what eager code does"
             return result
@@ -155,7 +156,7 @@ class Compiled(Wrapper):
             var.value = tensor.data
         simplify(program)
         emitter = self.emitter(program)
-        kept = Kept(entry.finish(emitter), emitter.source, emitter.listing, Changes(program, entry.watch))
+        kept = Kept(entry.finish(emitter), emitter.source, emitter.listing, changes)
         self.programs = [kept, *self.programs[: CACHE_SIZE - 1]]
         self.traces += 1
         return result

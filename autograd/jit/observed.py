@@ -5,9 +5,6 @@ For a close look, the call is wound back and run again eagerly. Then the program
 
 from __future__ import annotations
 
-import copy
-import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,25 +13,12 @@ from autograd.engine.modes import current, run_with
 from autograd.engine.observers import Observer
 from autograd.engine.trees import Tree, leaves
 from autograd.graph import Array, Options
-from autograd.jit.capture import is_array_argument
+from autograd.jit.changes import Changes, saved
 from autograd.jit.entry import MISS
-from autograd.program.guards import Watch
-from autograd.program.program import Program
 from autograd.tensor import ORDINARY, Tensor, interpreter
 
 if TYPE_CHECKING:
     from autograd.jit.compiled import Compiled
-
-
-class Changes:
-    """What a call of a program may change."""
-
-    def __init__(self, program: Program, watch: Watch) -> None:
-        self.state = [tensor for var, tensor in program.state.items() if var in program.writes]
-        self.arguments = [i for i, var in enumerate(program.arguments) if var in program.writes]
-        self.with_gradients = [tensor for tensor, _ in program.new_grads]
-        self.generators = program.generators
-        self.watch = watch
 
 
 def observed_call(compiled: Compiled, onlookers: list[Observer], args: tuple, kwargs: Options) -> Tree:
@@ -55,14 +39,14 @@ def observed_call(compiled: Compiled, onlookers: list[Observer], args: tuple, kw
         for each in onlookers:
             each.before_step()
         if unseen := [program.changes for program in compiled.programs if needs_a_look(program.changes)]:
-            wind_back = _saved(unseen, args, kwargs)
+            wind_back = saved(unseen, args, kwargs)
         traces, result = compiled.traces, compiled.run(args, kwargs)
         if result is MISS:
             result = run_with(interpreter, ORDINARY, compiled.compile, eagerly, args, kwargs)
             if compiled.traces == traces:
                 return result
         elif wind_back and (changes := compiled.programs[0].changes) in unseen:
-            put_back = _saved(unseen, args, kwargs)
+            put_back = saved(unseen, args, kwargs)
             try:
                 wind_back()
                 for fact in changes.watch.changed():  # such as a `training` flag that the step sets
@@ -84,28 +68,3 @@ def observed_call(compiled: Compiled, onlookers: list[Observer], args: tuple, kw
 def _number(x: Array) -> Array:
     x = x.storage.read(keep=False) if isinstance(x, Tensor) else x
     return x if type(x) is float else x.item() if isinstance(x, (np.ndarray, np.generic)) and x.size == 1 else None
-
-
-def _saved(programs: list[Changes], args: tuple, kwargs: Options) -> Callable[[], None]:
-    """A function that puts back all that these programs may change."""
-    given, undo = [*filter(is_array_argument, leaves((args, kwargs)))], list[Callable[[], object]]()
-    for changes in programs:
-        for x in [*changes.state, *(given[i] for i in changes.arguments if i < len(given))]:
-            array = x.data if isinstance(x, Tensor) else x
-            if array.flags.writeable:
-                undo.append(functools.partial(np.copyto, array, array.copy()))
-        for tensor in changes.with_gradients:
-            undo.append(functools.partial(_put_gradient, tensor, tensor.grad, copy.copy(tensor.grad)))
-        undo += [functools.partial(setattr, bits, "state", bits.state) for bits in changes.generators]
-
-    def put_back() -> None:
-        for each in undo:
-            each()
-
-    return put_back
-
-
-def _put_gradient(tensor: Tensor, grad: Array, numbers: Array) -> None:
-    if grad is not None:
-        grad[...] = numbers
-    tensor.storage.grad = grad

@@ -8,27 +8,22 @@ from autograd.engine.dispatch import Function
 from autograd.engine.trees import Tree, leaves, rebuild
 from autograd.graph import Array, Options
 from autograd.jit.capture import is_array_argument
+from autograd.jit.changes import Changes, saved
 from autograd.jit.entry import keeps_no_graph, result_tensor
 from autograd.program.program import Program, Result, Var
 from autograd.tensor import Tensor
 
 
-def run_and_compare(f: Function, program: Program, args: tuple, kwargs: Options) -> tuple[Tree, bool]:
+def run_and_compare(f: Function, program: Program, changes: Changes, args: tuple, kwargs: Options) -> tuple[Tree, bool]:
     """The call's result, as compiled code would hand it out, and whether it did just what the trace did."""
     holders = (
         dict(zip(program.arguments, filter(is_array_argument, leaves((args, kwargs))), strict=True)) | program.state
     )
-    grads = [(tensor, tensor.grad) for tensor, _ in program.new_grads]
-    states = {bits: bits.state for bits in program.generators}
+    put_back = saved([changes], args, kwargs)
     try:
         result = f(*args, **kwargs)
     except BaseException:  # as with Ctrl-C in the middle of an update. A compiled call is all or nothing
-        for var, tensor in program.state.items():
-            tensor.data = var.value
-        for tensor, grad in grads:
-            tensor.storage.grad = grad
-        for bits, state in states.items():
-            bits.state = state
+        put_back()
         raise
     found, expected = leaves(result), leaves(program.returned)
     pairs: list[tuple] = [(holder, program.writes.get(var, var)) for var, holder in holders.items()]
