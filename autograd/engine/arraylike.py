@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Never, cast
 import numpy as np
 
 from autograd.engine import habits
-from autograd.engine.disguise import hidden_from_hasattr, is_adapted, is_python_number, refusal
+from autograd.engine.disguise import hidden_from_hasattr, is_python_number
 from autograd.engine.dispatch import FUNCTIONS, Function, UnsupportedOption, describe, find, refused_option
+from autograd.engine.runs import is_adapted, refusal
 from autograd.graph import Array, Options
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from autograd import tensor as core
 from autograd.engine import errors, frames
-from autograd.engine.disguise import cut, hidden_from_hasattr, is_adapted, is_disguised, refusal
+from autograd.engine.disguise import hidden_from_hasattr, is_disguised
+from autograd.engine.runs import cut, is_adapted, refusal
 from autograd.graph import Array, recording
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd.engine.disguise import current_run, is_adapted, refusal
+from autograd.engine.runs import current_run, is_adapted, refusal
 
 if TYPE_CHECKING:
     from autograd.tensor import Primitive

@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from autograd import tensor as core
 from autograd.engine import errors
 from autograd.engine.conjugates import conj
-from autograd.engine.disguise import cut
 from autograd.engine.modes import no_grad
+from autograd.engine.runs import cut
 from autograd.engine.snapshots import snapshot
 from autograd.graph import Array, Node, recording
 
@@ -51,7 +51,7 @@ def initial_array(data: object, requires_grad: bool, dtype: DTypeLike | None) ->
     return (data if data.shape else data[...]).storage.read()  # a 0-d array, and not a scalar
 
 
-def operand(value: Array, op: core.Primitive, keep: object) -> Array:
+def operand(value: Array, op: core.Primitive, keep: bool) -> Array:
     """An op's argument that is not a Tensor. With `keep`, it is safe from the user's later writes."""
     if (kind := type(value)) in IMMUTABLE:
         return value

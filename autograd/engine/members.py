@@ -14,8 +14,9 @@ from autograd import tensor as core
 from autograd.engine import errors, frames, lifetimes
 from autograd.engine.arraylike import ArrayLike
 from autograd.engine.conversions import Conversions
-from autograd.engine.disguise import is_disguised, is_python_number, refusal
+from autograd.engine.disguise import is_disguised, is_python_number
 from autograd.engine.dispatch import FUNCTIONS
+from autograd.engine.runs import refusal
 from autograd.graph import Array, Node
 
 if TYPE_CHECKING:

@@ -25,6 +25,7 @@ class Patch:
     """A gradient for part of an array. A node's patches are merged at once, so that n rows cost O(n)."""
 
     merged: Array = None
+    shape = None  # unlike any array's
 
     def share(self) -> float:
         """Its size, as a fraction of the whole array's."""
@@ -90,9 +91,9 @@ def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
 
 def unbroadcast(gradient: Array, arg: Array, op: Primitive) -> Array:
     """Give a rule's result its argument's shape and dtype: what was broadcast is summed. `op` is for the error."""
-    if type(gradient) is not ndarray and issubclass(type(gradient), Patch):
-        return gradient
     if (given := gradient.shape) != (shape := arg.shape):
+        if issubclass(type(gradient), Patch):
+            return gradient
         gradient = _summed_to(gradient, given, shape, op)
     if gradient.dtype is arg.dtype:
         return gradient

@@ -6,9 +6,9 @@ import numpy as np
 
 from autograd.engine import errors
 from autograd.engine.cache import IN_PLACE, is_as_made
-from autograd.engine.disguise import is_adapted
 from autograd.engine.dispatch import FUNCTIONS, describe, implements
 from autograd.engine.inputs import check_dtype
+from autograd.engine.runs import is_adapted
 from autograd.engine.trees import tree_map
 from autograd.engine.views import View, base_of, is_scalar, overwrite
 from autograd.graph import Array, Options, recording

@@ -10,6 +10,7 @@ from autograd.engine import errors
 from autograd.engine.buffering import pairwise
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import check_dtype
+from autograd.engine.runs import nested_run
 from autograd.engine.traits import Traits
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
@@ -199,8 +200,9 @@ def power(x: Array, y: Array) -> Array:
     return _exponential(x, y) if isinstance(x, (int, float)) and x > 0 else _power(x, y)
 
 
+_fixed = Primitive(np.positive)  # with no rules, so that a second derivative sees a choice and not an operand
 FUNCTIONS[np.float_power] = lambda x1, x2: as_dtype(as_array(x1), np.result_type(x1, np.float64)) ** x2
-FUNCTIONS[np.copysign] = lambda x1, x2: _copysign(x1, by_sign(lambda signs: signs, x2))
+FUNCTIONS[np.copysign] = lambda x1, x2: _copysign(x1, by_sign(_fixed, x2) if nested_run() else x2)
 FUNCTIONS[np.divmod] = lambda x1, x2: (np.floor_divide(x1, x2), remainder(x1, x2))
 
 cast = Primitive(

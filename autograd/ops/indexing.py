@@ -139,10 +139,10 @@ class AddedAt(Patch):
     """The gradient that is `values` at `index` and zero elsewhere."""
 
     def __init__(self, values: Array, index: Index, shape: tuple[int, ...]) -> None:
-        self.values, self.index, self.shape = values, index, shape
+        self.values, self.index, self.within = values, index, shape
 
     def share(self) -> float:
-        return self.values.size / math.prod(self.shape) if self.values.size > FEW else 0
+        return self.values.size / math.prod(self.within) if self.values.size > FEW else 0
 
     def merge(self, pile: Pile) -> Array:
         operands: list[Array] = []
@@ -157,7 +157,7 @@ class AddedAt(Patch):
         if not operands:
             return pile.rest
         if pile.rest is None:
-            return scatter(*operands, lengths=tuple(lengths), shape=self.shape)
+            return scatter(*operands, lengths=tuple(lengths), shape=self.within)
         may_overwrite = is_sole_owner(pile, "rest", getattr) and _are_plain(operands)
         return (add_in_place if may_overwrite else add_at)(pile.rest, *operands, lengths=tuple(lengths))
 

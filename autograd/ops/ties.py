@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd.engine import frames
-from autograd.engine.disguise import nested_run, run
 from autograd.engine.dispatch import FUNCTIONS, Function
+from autograd.engine.runs import nested_run, run
 from autograd.graph import Array, Node
 from autograd.ops.constants import constant, heaviside
 from autograd.tensor import Primitive, Tensor, wrap
@@ -27,13 +27,12 @@ class Tie(NamedTuple):
 
 
 def _decide(choose: Function, operands: Sequence[Array], is_tied: Callable[[], Array], side: tuple | None) -> Array:
-    """`choose(*operands)`. Inside a second derivative a tie is noted or, if the run says how, broken."""
+    """`choose(*operands)`. Inside a second derivative a tie is noted and, if the run says how, broken."""
     now = nested_run()
     if not (now and any(_node_of(x) and x.dtype.kind == "f" for x in operands) and np.count_nonzero(is_tied())):
         return choose(*operands)
-    if now.untie:
-        return choose(*now.untie(operands))
-    outcome, kept = choose(*operands), [wrap(x.storage.read(), x.node) if _node_of(x) else np.copy(x) for x in operands]
+    outcome = choose(*(now.untie(operands) if now.untie else operands))
+    kept = [wrap(x.storage.read(), x.node) if _node_of(x) else np.copy(x) for x in operands]
     now.ties.append(Tie(choose, kept, np.copy(outcome), side))
     return outcome
 

@@ -73,6 +73,8 @@ def _is_arithmetic(x: Any) -> bool:
         home = getattr(x, "__module__", None) or type(x).__module__
     if home == "builtins":
         return type(x) in (tuple, list, dict, CodeType) or getattr(x, "__name__", home) not in _WAYS_OUT
+    if isinstance(x, np.vectorize) or (isinstance(x, np.ufunc) and x.ntypes == 1 and "O" in x.types[0]):
+        return False  # these call Python that the search does not read
     is_read = isinstance(x, FunctionType) and not _in_library(home)
     return is_read or home in ("numpy", "numpy.linalg", "math") or package_of(home) == "autograd"
 
@@ -101,6 +103,7 @@ class Watch:
         if not self._names & {"next", "__next__"}:
             self.opaque, self.iterators = self.opaque + self.iterators, []
         self.opaque += [" and ".join(sorted(words)) for words in _UNSEEN if words <= self._names]
+        self.may_draw = bool(self._undrawn) or "random" in self._names
         # Code that can reach nothing but arithmetic has no clock, file or random numbers to look out for.
         self.is_only_arithmetic = (
             not self._imports

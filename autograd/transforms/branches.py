@@ -7,15 +7,17 @@ branch that was taken. So the function runs once more, and each tie goes as it w
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import CellType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autograd.engine.cache import replay
-from autograd.engine.disguise import Run
 from autograd.engine.modes import no_grad
-from autograd.graph import Array, Node
+from autograd.engine.runs import Run
+from autograd.graph import Array
 from autograd.ops.ties import Tie
+from autograd.program.guards import Watch
 from autograd.tensor import Tensor
 from autograd.transforms.pieces import at_kinks, stepped, untied, with_values
 
@@ -23,58 +25,111 @@ if TYPE_CHECKING:
     from autograd.transforms.tape import Tape
 
 
+class Nearby:
+    """A graph's values after some multiple of the step, each worked out when it is first asked for."""
+
+    def __init__(self, tape: Tape, steps: float) -> None:
+        self.since = tape.since
+        self.moved = {
+            node: x + (steps - 1) * (x - _numbers(tape.nodes[node])) for node, x in stepped(tape.nodes).items()
+        }
+
+    def value(self, x: Array) -> Array:
+        if not (isinstance(x, Tensor) and x.node):
+            return _numbers(x)
+        queue, needed = [x.node], set()
+        for node in queue:  # which grows on the way
+            if node.time > self.since and node.parents and node not in self.moved and node not in needed:
+                needed.add(node)
+                queue += node.parents.values()
+        for node, (_, args) in replay(needed):
+            if node in needed:
+                self.moved[node] = no_grad(node.op)(*with_values(self.moved, node, args), **node.kwargs)
+        return _numbers(self.moved.get(x.node, x))
+
+    def untie(self, operands: Sequence[Array]) -> Sequence[Array]:
+        return untied(*map(_numbers, operands), *map(self.value, operands))
+
+    def overturns(self, tie: Tie) -> Array:
+        return tie.choose(*self.untie(tie.operands)) != tie.outcome
+
+
+def _numbers(x: Array) -> Array:
+    return x.detach().numpy() if isinstance(x, Tensor) else x
+
+
 @np.errstate(all="ignore")
 def on_one_piece(tape: Tape, ties: Sequence[Tie]) -> Tape:
-    """A run of the function whose choices all fit one smooth piece."""
-    moved = stepped(tape.nodes)
-
-    def untie(operands: Sequence[Array]) -> Sequence[Array]:
-        now = [x.detach().numpy() if isinstance(x, Tensor) else x for x in operands]
-        nodes = {i: x.node for i, x in enumerate(operands) if isinstance(x, Tensor) and x.node}
-        _follow_the_step([*nodes.values()], moved, tape.since)
-        return untied(*now, *[moved.get(nodes[i], x) if i in nodes else x for i, x in enumerate(now)])
-
-    if _agree(tape, ties) or all(np.array_equal(tie.choose(*untie(tie.operands)), tie.outcome) for tie in ties):
+    """A run of the function whose choices all fit one smooth piece, if there is one. Otherwise `tape`."""
+    ahead, behind = Nearby(tape, 1), Nearby(tape, -1)
+    if not (overturned := [tie for tie in ties if np.any(ahead.overturns(tie))]):
         return tape
-    again = Run(tape.since, True, tape.nodes)
-    again.untie = untie
-    try:
-        other = tape.ending_in(tape.run_again(again))
-    except Exception:  # it allows no numbers on that side
+    # A choice that holds on neither side, as `x == 0` does, is a special case for this one point.
+    elementwise = (tie for tie in overturned if tie.outcome.dtype.kind != "i")
+    is_special = any(np.any(ahead.overturns(tie) & behind.overturns(tie)) for tie in elementwise)
+    if not is_special and _is_one_choice(tape, ties):
         return tape
-    return other if _joins_on(tape, other, is_lone_point=any(tie.side is None for tie in ties)) else tape
+    other = _run_again(tape, ahead)
+    return other if other and (_curves_otherwise if is_special else _joins_on)(tape, other) else tape
 
 
-def _agree(tape: Tape, ties: Sequence[Tie]) -> bool:
-    """Whether there was only one choice, about the very value that every kink is of. `pieces` can follow that."""
+def _is_one_choice(tape: Tape, ties: Sequence[Tie]) -> bool:
+    """Whether all the ties and kinks concern one value, and take it the same way. Then `pieces` needs no help."""
     side = ties[0].side
     if side is None or any(tie.side != side for tie in ties):
         return False
     return all(side[0] in node.parents.values() for node in at_kinks(tape.made_from_inputs(tape.graph)))
 
 
-def _follow_the_step(queue: list[Node], moved: dict[Node, Array], since: int) -> None:
-    """Add these nodes' values after the step to `moved`."""
-    needed = set()
-    for node in queue:  # which grows on the way
-        if node.time > since and node.parents and node not in moved and node not in needed:
-            needed.add(node)
-            queue += node.parents.values()
-    for node, (_, args) in replay(needed):
-        if node in needed:
-            moved[node] = no_grad(node.op)(*with_values(moved, node, args), **node.kwargs)
+def _run_again(tape: Tape, ahead: Nearby) -> Tape | None:
+    """None if the second run might be of another function, as when each call draws a batch."""
+    held = [cell.cell_contents for cell in getattr(tape.function, "__closure__", None) or () if cell != CellType()]
+    watch = Watch([("f", x) for x in (tape.function, *held)])
+    if watch.iterators or watch.opaque or watch.may_draw:
+        return None
+    run = Run(tape.since, True, tape.nodes)
+    run.untie = ahead.untie
+    try:
+        other = tape.ending_in(tape.run_again(run))
+    except Exception:  # as when it checks that no number is negative
+        return None
+    if watch.drawn_from() or [y.shape for y in tape.outputs] != [y.shape for y in other.outputs]:
+        return None
+    # What it has changed may be only a log, or it may be the number of the next batch.
+    if watch.changed() and not all(
+        np.all(_are_close(*pair)) for pair in zip(_slopes(tape), _slopes(other), strict=True)
+    ):
+        return None
+    return other
 
 
-def _joins_on(tape: Tape, other: Tape, is_lone_point: bool) -> bool:
-    """If the function jumps here, or its domain ends, only its own branch counts.
+def _joins_on(tape: Tape, other: Tape) -> bool:
+    """If the function jumps here, or its domain ends, only its own branch counts."""
+    meet = all(np.all(_are_close(x, y)) for x, y in zip(tape.outputs, other.outputs, strict=True))
+    return meet and all(np.all(np.isfinite(g)) for g in _slopes(other))
 
-    But a lone point, such as 0 in `np.where(x == 0, 1, np.sin(x) / x)`, has no curvature: NaN is nearer the truth.
+
+def _curves_otherwise(tape: Tape, other: Tape) -> bool:
+    """Whether a special case has the wrong curvature, as the 1 in np.where(x == 0, 1, np.sin(x) / x) has.
+
+    Half as far from the point, its gap to the general formula is a quarter. With the right curvature it is an eighth.
+    If the gap stays as it is, the function jumps.
     """
-    if [y.shape for y in tape.outputs] != [y.shape for y in other.outputs]:
-        return False
+    eps = max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values())
+    far, near, is_alike = Nearby(tape, eps**-0.25), Nearby(tape, eps**-0.25 / 2), True
     for x, y in zip(tape.outputs, other.outputs, strict=True):
-        rounding = np.finfo(np.result_type(y.dtype, 1.0)).eps ** 0.5
-        if not np.all(np.isclose(x, y, rounding, rounding**1.5, equal_nan=True) | (is_lone_point & np.isnan(y))):
+        gap, half_as_far = (abs(each.value(x) - each.value(y)) for each in (far, near))
+        rounding = 8 * eps * abs(far.value(x))
+        is_alike &= bool(np.all(half_as_far <= gap / 6 + rounding))
+        if np.any(half_as_far > gap / 1.25 + rounding):
             return False
-    slopes = no_grad(other.pull)([np.ones(y.shape, y.dtype) for y in other.outputs])
-    return is_lone_point or all(np.all(np.isfinite(slope)) for slope in slopes)
+    return not is_alike
+
+
+def _slopes(tape: Tape) -> list[Array]:
+    return no_grad(tape.pull)([np.ones(y.shape, y.dtype) for y in tape.outputs])
+
+
+def _are_close(x: Array, y: Array) -> Array:
+    rounding = np.finfo(np.result_type(y.dtype, 1.0)).eps ** 0.5
+    return np.isclose(x, y, rounding, rounding**1.5, equal_nan=True)

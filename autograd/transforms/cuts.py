@@ -16,11 +16,11 @@ import numpy as np
 
 from autograd.backward import Parts, sweep
 from autograd.engine.cache import IN_PLACE
-from autograd.engine.disguise import Cut, Run
 from autograd.engine.frames import Spot
 from autograd.engine.interpreters import is_running
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.ownership import is_sole_owner
+from autograd.engine.runs import Cut, Run
 from autograd.engine.sums import whole
 from autograd.graph import Array, Node, ancestors
 from autograd.program.stand_ins import Unrepeatable

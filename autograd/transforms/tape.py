@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from autograd.backward import Gradients, Parts, Step, on_arrays, on_retained_arrays
-from autograd.engine import disguise
+from autograd.engine import runs
 from autograd.engine.buffering import with_short_buffers
 from autograd.engine.cache import values_of
 from autograd.engine.conjugates import conj
@@ -74,7 +74,7 @@ class Tape:
         tensors = leaves(self.inputs)
         self.nodes: dict[Node, Array] = {x.node: x.node.out for x in tensors}  # each input's value
         is_plain = type(inputs) is np.ndarray or any(getattr(x, "_stands_in", True) for x in leaves(inputs))
-        run = disguise.Run(self.since, is_plain, self.nodes)
+        run = runs.Run(self.since, is_plain, self.nodes)
         call: tuple = (f, rebuild(self.inputs, tensors))
         if recording.get() is not True:
             call = run_with, recording, True, *call
@@ -103,7 +103,7 @@ class Tape:
 
             check_cuts(self, run.cuts)
 
-    def run_again(self, run: disguise.Run) -> list[Tensor]:
+    def run_again(self, run: runs.Run) -> list[Tensor]:
         """The outputs of another run on the same inputs, for `cuts` and `branches`."""
         inputs = [wrap(x, node) for node, x in self.nodes.items()]
         output = run.call(run_with, recording, True, self.function, rebuild(self.inputs, inputs))
@@ -132,7 +132,7 @@ class Tape:
 
     def derive(self, how: Callable[[Tape], list[Array]]) -> list[Array]:
         """`how(self)`, some derivatives of the function. If it is at a kink, theirs come from one smooth piece."""
-        if not (self.is_open and recording.get() and self._piece):
+        if not ((self.is_open or self.ties) and recording.get() and self._piece):
             return how(self)
         return list(map(with_slopes_of, no_grad(how)(self), how(self._piece)))
 
@@ -143,16 +143,15 @@ class Tape:
             from autograd.transforms.branches import on_one_piece  # here, to keep importing quick
 
             piece = on_one_piece(self, self.ties)
-        assert piece.between is not None
-        if twins := smooth_copy(self.nodes, piece.between):
+        if piece.is_open and (twins := smooth_copy(self.nodes, piece.between or set())):
             return self.ending_in([wrap(y.storage.read(), twins.get(y.node, y.node)) for y in piece.outputs])
-        return None if piece is self else piece
+        return piece if piece is not self and piece.is_open else None
 
     def ending_in(self, outputs: list[Tensor]) -> Tape:
         """The same inputs, and the graph of other outputs."""
         other = copy.copy(self)
         other.outputs, other.graph = outputs, ancestors([y.node for y in outputs if y.node], self.since)
-        other.between = self.made_from_inputs(other.graph)
+        other.is_open, other.between = self._reaches_outside(other.graph), self.made_from_inputs(other.graph)
         return other
 
     def pull(self, cotangents: Sequence[Array], is_last: bool = False) -> list[Array]:

@@ -111,7 +111,7 @@ def cases_by_rule():
 
 def spoiled(gradient):
     if isinstance(gradient, AddedAt):
-        return type(gradient)(spoiled(gradient.values), gradient.index, gradient.shape)
+        return type(gradient)(spoiled(gradient.values), gradient.index, gradient.within)
     if isinstance(gradient, list | tuple):
         return [spoiled(part) for part in gradient]
     return None if gradient is None else gradient * 1.001

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from autograd import adapt, hessian, hvp, jit, vmap
+from autograd import adapt, grad, hessian, hvp, jit, vmap
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-CROSS, QUARTER = [[0, 1], [1, 0]], np.eye(2) / 4
+CROSS, QUARTER, NOT_NUMBERS = [[0, 1], [1, 0]], np.eye(2) / 4, np.full((2, 2), np.nan)
 
 
 def tail(z):
@@ -39,8 +39,23 @@ CASES = {
         [0, np.pi],
         [[np.nan, 0], [0, 2 / np.pi**2]],
     ),
-    "a lone point with an if": (rotation_trace, [0, 0], np.full((2, 2), np.nan)),
+    "a lone point with an if": (rotation_trace, [0, 0], NOT_NUMBERS),
+    "a lone point with a constant": (lambda x: 1.0 if x @ x == 0 else np.exp(x @ x), [0, 0], 2 * np.eye(2)),
+    "a lone point behind >": (lambda x: np.cos(r) if (r := np.sqrt(x @ x)) > 0 else 1.0, [0, 0], NOT_NUMBERS),
+    "a series": (lambda x: np.sum(np.where(x == 0, 1 - x * x / 6, np.sin(x) / x)), [0, 0], -np.eye(2) / 3),
+    "an annuity": (
+        lambda x: sum(10 - 55 * r + 220 * r * r if r == 0 else (1 - (1 + r) ** -10) / r for r in x),
+        [0, 0],
+        440 * np.eye(2),
+    ),
+    "a safe scale": (
+        lambda x: np.sum((x / (m := 1 if abs(x).max() == 0 else abs(x).max())) ** 2) * m * m,
+        [0, 0],
+        2 * np.eye(2),
+    ),
+    "inside vmap": (lambda x: vmap(lambda a: a * a * (a > 0) + a * a * (a < 0))(x).sum(), [0, 0], 2 * np.eye(2)),
     "the end of a domain": (lambda x: np.sum(np.where(2 * x > 0, np.sqrt(x), 0) + x * (3 * x > 0)), [0, 0], 0),
+    "a guarded division": (lambda x: np.sum((x / r if (r := np.sqrt(x @ x)) > 0 else x) ** 2), [0, 0], 2 * np.eye(2)),
     "a jump": (lambda x: np.sum(np.where(x == 0, x**2, 1 + x**3)), [0, 0], 2 * np.eye(2)),
 }
 
@@ -65,3 +80,27 @@ def test_the_function_runs_again_only_if_it_must(f):
     calls = []
     hessian(lambda x: calls.append(1) or f(x))(np.array([0.0, 1]))
     assert len(calls) == 1
+
+
+def test_a_mixed_derivative_of_separate_arguments():
+    assert grad(grad(lambda a, b: max(a, b) * min(a, b), 0), 1)(1.0, 1.0) == 1
+
+
+@pytest.mark.parametrize("source", ["an iterator", "an argument", "a generator", "a counter"])
+def test_a_function_that_takes_a_new_batch_gets_the_curvature_of_its_first(source):
+    rows, rng, taken = np.array([[1.0, 2], [3, -1], [0, 1]]), np.random.default_rng(0), []
+    stream = iter(rows)
+    take = {
+        "an iterator": lambda given: next(stream),
+        "an argument": lambda given: next(given),
+        "a generator": lambda given: rng.normal(size=2),
+        "a counter": lambda given: taken.append(1) or rows[len(taken) - 1],
+    }[source]
+
+    def f(w, given):
+        score = (row := take(given)) @ w
+        return np.log1p(np.exp(-score)), (row, score > 0, score < 0)
+
+    found, (row, *_) = hessian(f, has_aux=True)(np.zeros(2), iter(rows) if source == "an argument" else None)
+    assert_allclose(found, np.outer(row, row) / 4)
+    assert_allclose(next(stream), rows[int(source == "an iterator")])

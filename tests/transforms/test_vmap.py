@@ -246,6 +246,8 @@ def with_an_import(x):
     "noisy",
     [
         with_an_import,
+        lambda x, draw=np.vectorize(lambda s: np.random.normal(0, s)): x + draw(1.0),  # noqa: B008
+        lambda x, draw=np.frompyfunc(lambda s: np.random.normal(0, s), 1, 1): x + draw(1.0),  # noqa: B008
         lambda x, draw=np.random.rand: x + draw(),
         lambda x, draw=random.random: x + draw(),
         lambda x, make=np.random.default_rng: x + make().normal(),

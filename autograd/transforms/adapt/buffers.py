@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from autograd.engine import disguise
+from autograd.engine import runs
 from autograd.engine.observers import is_ordinary
 from autograd.engine.ownership import is_unshared
 from autograd.graph import Array, Node
@@ -29,7 +29,7 @@ _alive = _Alive()
 
 
 def as_buffer(array: Array, home: tuple | None = None) -> Array:
-    if not (run := disguise.run.get()):  # a function that has outlived the call that made it
+    if not (run := runs.run.get()):  # a function that has outlived the call that made it
         return array
     while run:
         run.has_buffers, run = True, run.outer

@@ -22,7 +22,7 @@ from typing import cast
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from autograd.engine import disguise, frames
+from autograd.engine import frames, runs
 from autograd.engine.blocks import Block
 from autograd.engine.dispatch import FUNCTIONS, Function, describe, find
 from autograd.engine.observers import is_ordinary
@@ -56,7 +56,7 @@ def substitute(table: dict) -> None:
 
 class Adapted(Wrapper):
     def __call__(self, *args: object, **kwargs: object) -> Tree:
-        outermost = run = disguise.Run(-1, has_plain_inputs=True)
+        outermost = run = runs.Run(-1, has_plain_inputs=True)
         run.is_adapted = True
         while outermost.outer:
             outermost = outermost.outer
@@ -177,7 +177,7 @@ def _our_version(f: Function, args: tuple, kwargs: dict) -> Function | None:
 
 
 def _rewritten(f: FunctionType) -> Function:
-    if (twin := rewritten(f)) is None and (run := disguise.run.get()) and not f.__name__.startswith("__"):
+    if (twin := rewritten(f)) is None and (run := runs.run.get()) and not f.__name__.startswith("__"):
         run.unread = f.__qualname__
     return twin or f
 
@@ -287,8 +287,8 @@ def _compiled(f: Array) -> Function:
         if isinstance(cast(object, f), Hashable) and (ours := _our_version(f, args, kwargs)):
             return ours(*args, **kwargs)
         if needs_gradient((args, kwargs)):
-            raise disguise.refusal(refuse())
-        run = disguise.run.get()
+            raise runs.refusal(refuse())
+        run = runs.run.get()
         try:
             return _on_plain_arrays(f, args, kwargs)
         except Exception as error:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from autograd.backward import Gradients, Parts, Step, Wanted
-from autograd.engine import disguise
+from autograd.engine import runs
 from autograd.engine.bundles import pick
 from autograd.engine.dispatch import Function
 from autograd.engine.inputs import as_tensor
@@ -70,7 +70,7 @@ class RowTracer(Tracer):
         return self.input(tensor, value.view() if type(value) is np.ndarray else value.copy())
 
     def reveal(self, value: Array, convert: Callable[[Array], object], how: str) -> Array:
-        if disguise.is_adapted() and how == "conversion to an ndarray":
+        if runs.is_adapted() and how == "conversion to an ndarray":
             raise Unrepeatable("compiled code may write to the array, and would get only a copy")
         return super().reveal(value, convert, how)
 
@@ -138,12 +138,14 @@ def all_at_once(f: Function, columns: Sequence[Array], whole: Sequence[object] |
 
 
 def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[object] | None) -> tuple[Tree] | None:
-    tracer, run = RowTracer(), disguise.run.get()
+    tracer, run = RowTracer(), runs.run.get()
     watch, cuts = (
         whole and Watch([("f", x) for x in whole if not isinstance(x, np.ndarray)]),
         len(run.cuts) if run else 0,
     )
-    refusals = [(each, each.refusal) for each in (run, tracer.host) if isinstance(each, disguise.Run | Tracer)]
+    ties = nested.ties if (nested := runs.nested_run()) else []
+    ties_before = len(ties)
+    refusals = [(each, each.refusal) for each in (run, tracer.host) if isinstance(each, runs.Run | Tracer)]
     try:
         call: Function = functools.partial(f, *map(tracer.first_row, columns))
         if watch and (watch.iterators or watch.opaque):
@@ -154,8 +156,11 @@ def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[
         outputs = tracer.run(tracer.outputs, result)
         if tracer.refusal or (watch and (watch.changed() or watch.drawn_from())) or (run and len(run.cuts) > cuts):
             raise Unrepeatable("a row has an effect on the next")
+        if len(ties) > ties_before:
+            raise Unrepeatable("a second derivative has to settle the ties of each row")
         return (rebuild(result, _replay(tracer, outputs, len(columns[0]))),)
     except (Unrepeatable, Exception):  # if the fault is the function's, the loop will meet it too
+        del ties[ties_before:]
         if watch:
             watch.restore()
         for each, refusal in refusals:  # what failed in the rehearsal is no concern of theirs
