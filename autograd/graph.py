@@ -59,12 +59,10 @@ def disowned() -> None:
 
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
     """The roots and all that they were made from, back to `since`: a `clock` reading, such as when `grad` began."""
-    found = set(roots)
-    queue = list(found)
+    found, queue = set(), list(roots)
     for node in queue:  # which grows on the way
-        if node.time >= since:
-            for parent in node.parents.values():
-                if parent not in found:
-                    found.add(parent)
-                    queue.append(parent)
+        if node not in found:
+            found.add(node)
+            if node.time >= since:
+                queue += node.parents.values()
     return found
