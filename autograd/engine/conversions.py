@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from autograd import tensor as core
 from autograd.engine import errors, frames
 from autograd.engine.disguise import hidden_from_hasattr, is_disguised
-from autograd.engine.runs import cut, is_adapted, refusal
+from autograd.engine.runs import cut, is_adapted, nested_run, refusal, run
 from autograd.graph import Array, recording
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ class Conversions:
         return self.storage.reveal(operator.index, "use as a Python integer")
 
     def __bool__(self: Array) -> bool:
+        if self.node and self.size == 1 and nested_run():
+            return bool(np.any(self))  # which tells a second derivative of a 0
         return self.storage.reveal(bool, "bool()")
 
     def __hash__(self: Array) -> int:
@@ -112,6 +114,10 @@ class Conversions:
 
 def _one_by_one(tensor: Tensor) -> np.ndarray:
     """`frame @ t` never hands over to `t`. But pandas can do it, slowly, with a Tensor for each element."""
+    if now := run.get():
+        now.hint = (
+            "`frame @ w` gave pandas a Tensor for each row, and few functions take those. Write frame.to_numpy() @ w."
+        )
     elements = np.empty(tensor.shape, object)
     for index in np.ndindex(tensor.shape):
         elements[index] = tensor[index]

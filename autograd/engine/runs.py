@@ -32,6 +32,7 @@ class Run:
     untie: Callable[[Sequence[Array]], Sequence[Array]] | None = None  # in another: what a tie is settled by
     refusal: BaseException | None = None
     refused_at = ""
+    hint = ""  # for any error that follows
 
     def __init__(self, start: int, has_plain_inputs: bool, inputs: Collection[Node] = ()) -> None:
         self.outer, self.inputs = run.get(), inputs
@@ -47,6 +48,8 @@ class Run:
             under_way.add(self)
             result = run_with(run, self, function, *args)
         except Exception as error:
+            if self.hint:
+                (self.refusal or error).add_note(self.hint)
             if self.refusal is None:
                 raise
             refusal(self.refusal)  # for the run outside this one

@@ -92,7 +92,7 @@ CONSTANTS = """
     isnan isinf isfinite isposinf isneginf
     logical_and logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert
     floor ceil trunc rint fix round around floor_divide
-    all any nanargmax nanargmin argpartition argwhere nonzero flatnonzero count_nonzero
+    nanargmax nanargmin argpartition argwhere nonzero flatnonzero count_nonzero
     lexsort searchsorted digitize isin isclose allclose array_equal array_equiv isreal iscomplex
 """.split()
 SHAPE_QUERIES = """

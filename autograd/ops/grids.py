@@ -89,7 +89,8 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
         xp, fp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period]), np.concatenate([fp[-1:], fp, fp[:1]])
     if np.any(xp[1:] < xp[:-1]):
         raise ValueError("interp needs xp in increasing order. Sort xp and fp with np.argsort(xp).")
-    xp, fp = (y if isinstance(y, Tensor) else Tensor(y) for y in (xp, fp))  # an ndarray can't take a traced index
+    like = next((y for y in (x, xp, fp) if isinstance(y, Tensor)), x)  # an ndarray can't take a traced index
+    xp, fp = (y if isinstance(y, Tensor) else np.zeros_like(like, y.dtype, shape=y.shape) + y for y in (xp, fp))
     before = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     after = np.minimum(before + 1, len(xp) - 1)
     start, width = np.take(xp, before), np.take(xp, after) - np.take(xp, before)

@@ -97,9 +97,12 @@ def by_sign(choose: Function, x: Array) -> Array:
     return _decide(lambda y: choose(y if y is x else np.sign(y).astype(x.dtype)), (x,), lambda: _equal(x, 0), None)
 
 
-_signbit = Primitive(np.signbit)
+def _of_signs(function: Function) -> Function:
+    ours = constant(function)
+    return lambda a, *args, **options: by_sign(lambda a: ours(a, *args, **options), a)
+
 
 FUNCTIONS.update({ufunc: _comparing(ufunc, above) for ufunc, above in TIES_COUNT_AS.items()})
 FUNCTIONS.update({f: _ranking(f) for f in (np.argmax, np.argmin, np.argsort)})
-FUNCTIONS[np.signbit] = lambda x: by_sign(_signbit, x)
+FUNCTIONS.update({f: _of_signs(f) for f in (np.signbit, np.any, np.all)})
 FUNCTIONS[np.heaviside] = lambda x1, x2: by_sign(lambda x1: heaviside(x1, x2), x1)

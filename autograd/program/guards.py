@@ -103,7 +103,7 @@ class Watch:
         if not self._names & {"next", "__next__"}:
             self.opaque, self.iterators = self.opaque + self.iterators, []
         self.opaque += [" and ".join(sorted(words)) for words in _UNSEEN if words <= self._names]
-        self.may_draw = bool(self._undrawn) or "random" in self._names
+        self.has_generators = bool(self._undrawn)
         # Code that can reach nothing but arithmetic has no clock, file or random numbers to look out for.
         self.is_only_arithmetic = (
             not self._imports
@@ -154,6 +154,8 @@ class Watch:
             self._queue += (label, x.__func__), (label, x.__self__)
         elif isinstance(x, BuiltinMethodType | MethodWrapperType):
             self._queue.append((label, None if isinstance(x.__self__, ModuleType) else x.__self__))
+        elif isinstance(x, operator.attrgetter | operator.methodcaller):
+            self._names.add("attrgetter")
         elif isinstance(x, functools.partial):
             self._queue += (label, x.func), (label, x.args), (label, x.keywords)
         elif isinstance(x, property | staticmethod | classmethod):
@@ -250,7 +252,9 @@ class Watch:
         if not in_ours:  # a notebook's autoreload swaps the code
             for name in ("__code__", *["__defaults__"] * bool(f.__defaults__)):
                 self._slot(f.__name__, f"{{0}}.{name}", f, getattr(f, name), functools.partial(setattr, f, name))
-        if not in_ours and "globals" not in words:
+        if not in_ours and "globals" in words:
+            words = {name for name in namespace if not name.startswith("__")}
+        elif not in_ours:
             words = {name for use, name in uses if use.endswith(("_GLOBAL", "LOAD_NAME"))}  # and not `self.name`
             for name in words - namespace.keys():
                 if ("STORE_GLOBAL", name) in uses:
@@ -275,6 +279,8 @@ class Watch:
         is_known_to_ours = any(is_ours(package_of(kind)) for kind in kinds)
         names = self._names | self._names_in_ours if is_known_to_ours else self._names
         found = dict(getattr(holder, "__dict__", {}))
+        is_users = not (is_instance or is_ours(package_of(holder)) or is_library(package_of(holder)))
+        reads_any = is_users and not self._names.isdisjoint(_READS_ANY_ATTRIBUTE)
         for kind in kinds if is_instance else ():
             slots = (name for name, x in vars(kind).items() if inspect.ismemberdescriptor(x))
             found |= {name: getattr(holder, name) for name in slots if hasattr(holder, name)}
@@ -282,7 +288,7 @@ class Watch:
             if name.startswith("__") and name.endswith("__"):  # operators are called without being named
                 is_read = isinstance(value, FunctionType) and name not in _NOT_IN_A_STEP
             else:
-                is_read = name in names or (is_instance and self._is_read_unnamed(holder, value))
+                is_read = name in names or (self._is_read_unnamed(holder, value) if is_instance else reads_any)
             if not (is_read and self._is_new((id(holder), name), holder)):
                 continue
             quoted = ascii(name).replace("{", "{{").replace("}", "}}")

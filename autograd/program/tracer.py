@@ -106,9 +106,9 @@ class Tracer(Nested):
 
     def stand_in(self, tensor: Tensor) -> Tensor:
         """The Tensor itself if the traced function made it, and otherwise its twin."""
-        storage = tensor._storage
-        if storage.born > self.since:
-            return tensor
+        return tensor if tensor._storage.born > self.since else self.twin_of(tensor)
+
+    def twin_of(self, tensor: Tensor) -> Tensor:
         if id(tensor) not in self.twins:
             self.twins[id(tensor)] = tensor, self._twin(tensor)
         return self.twins[id(tensor)][1]

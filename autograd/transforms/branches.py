@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd.engine.cache import replay
+from autograd.engine.dispatch import Function
 from autograd.engine.modes import no_grad
 from autograd.engine.runs import Run
 from autograd.graph import Array
@@ -70,7 +71,13 @@ def on_one_piece(tape: Tape, ties: Sequence[Tie]) -> Tape:
     if not is_special and _is_one_choice(tape, ties):
         return tape
     other = _run_again(tape, ahead)
-    return other if other and (_curves_otherwise if is_special else _joins_on)(tape, other) else tape
+    if not other:
+        return tape
+    order = _order_of_gap(tape, other) if is_special else 0
+    if order > 2:  # the special case has the right curvature
+        return tape
+    # One that has not, such as the 1 in np.where(x == 0, 1, np.sin(x) / x), gives way even to NaN.
+    return other if order > 0 or _joins_on(tape, other) else tape
 
 
 def _is_one_choice(tape: Tape, ties: Sequence[Tie]) -> bool:
@@ -85,22 +92,24 @@ def _run_again(tape: Tape, ahead: Nearby) -> Tape | None:
     """None if the second run might be of another function, as when each call draws a batch."""
     held = [cell.cell_contents for cell in getattr(tape.function, "__closure__", None) or () if cell != CellType()]
     watch = Watch([("f", x) for x in (tape.function, *held)])
-    if watch.iterators or watch.opaque or watch.may_draw:
+    if watch.iterators or watch.opaque or watch.has_generators:
         return None
-    run = Run(tape.since, True, tape.nodes)
-    run.untie = ahead.untie
+
+    def again(untie: Function | None) -> Tape:
+        run = Run(tape.since, True, tape.nodes)
+        run.untie = untie
+        return tape.ending_in(tape.run_again(run))
+
+    def is_as_first(other: Tape) -> bool:
+        return all(np.all(_are_close(*pair)) for pair in zip(_slopes(tape), _slopes(other), strict=True))
+
     try:
-        other = tape.ending_in(tape.run_again(run))
+        other = again(ahead.untie)
+        # Other slopes may be due to the ties, or to a counter that picks the next batch. A plain run tells which.
+        repeats = not watch.drawn_from() and (is_as_first(other) or is_as_first(again(None)))
     except Exception:  # as when it checks that no number is negative
         return None
-    if watch.drawn_from() or [y.shape for y in tape.outputs] != [y.shape for y in other.outputs]:
-        return None
-    # What it has changed may be only a log, or it may be the number of the next batch.
-    if watch.changed() and not all(
-        np.all(_are_close(*pair)) for pair in zip(_slopes(tape), _slopes(other), strict=True)
-    ):
-        return None
-    return other
+    return other if repeats and [y.shape for y in tape.outputs] == [y.shape for y in other.outputs] else None
 
 
 def _joins_on(tape: Tape, other: Tape) -> bool:
@@ -109,21 +118,20 @@ def _joins_on(tape: Tape, other: Tape) -> bool:
     return meet and all(np.all(np.isfinite(g)) for g in _slopes(other))
 
 
-def _curves_otherwise(tape: Tape, other: Tape) -> bool:
-    """Whether a special case has the wrong curvature, as the 1 in np.where(x == 0, 1, np.sin(x) / x) has.
+def _order_of_gap(tape: Tape, other: Tape) -> float:
+    """The n for which the two runs are hⁿ apart at a distance h from the point. It is 0 if rounding hides that.
 
-    Half as far from the point, its gap to the general formula is a quarter. With the right curvature it is an eighth.
-    If the gap stays as it is, the function jumps.
+    A jump has order 0, another slope 1, and another curvature 2. A run that has no value nearby counts as 1.
     """
     eps = max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values())
-    far, near, is_alike = Nearby(tape, eps**-0.25), Nearby(tape, eps**-0.25 / 2), True
-    for x, y in zip(tape.outputs, other.outputs, strict=True):
-        gap, half_as_far = (abs(each.value(x) - each.value(y)) for each in (far, near))
-        rounding = 8 * eps * abs(far.value(x))
-        is_alike &= bool(np.all(half_as_far <= gap / 6 + rounding))
-        if np.any(half_as_far > gap / 1.25 + rounding):
-            return False
-    return not is_alike
+    gaps = []
+    for halvings in range(12):
+        at = Nearby(tape, eps**-0.4 / 2**halvings)  # the first is about 1 away
+        pairs = [(at.value(x), at.value(y)) for x, y in zip(tape.outputs, other.outputs, strict=True)]
+        gaps.append(sum(np.sum(np.maximum(abs(x - y) - 16 * eps * abs(x), 0)) for x, y in pairs))
+    orders = -np.diff(np.log2(np.stack(gaps)))
+    steady = [n for k in range(9) if (n := np.rint(orders[k])) > 0 and np.all(abs(orders[k : k + 3] - n) < 0.15)]
+    return 1 if np.isnan(gaps[-1]) else steady[-1] if steady else 0
 
 
 def _slopes(tape: Tape) -> list[Array]:

@@ -36,7 +36,7 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
         with np.errstate(all="ignore"):
             for _ in sweep({y.node: ELSEWHERE}, step):
                 pass
-    except Unrepeatable:
+    except (Unrepeatable, Exception):  # a user's rule may take only one row. If it is at fault, that will show too
         return None
     sent = {node: step.take(node) for node in tape.nodes}
     found = [
@@ -123,10 +123,13 @@ def blocks(tape: Tape) -> list[Array]:
     if rows > columns and (found := _forwards(tape, columns)):
         return found
     if rows > 4 * columns + 16 and all(x.dtype.kind != "c" for x in (*tape.outputs, *inputs)):
-        turned = tape.transposed()  # which has a row for each input, and so far fewer
-        return [
-            block.T for column in zip(*[_rows(turned, k) for k in range(len(inputs))], strict=True) for block in column
-        ]
+        try:
+            turned = tape.transposed()  # which has a row for each input, and so far fewer
+            by_output = zip(*[_rows(turned, k) for k in range(len(inputs))], strict=True)
+            return [y.T.astype(x.dtype, copy=False) for row in by_output for y, x in zip(row, inputs, strict=True)]
+        except Exception:
+            if all(node.op.is_plain for node in tape.graph):  # a user's rule may take only ndarrays
+                raise
     found = []
     for k, y in enumerate(tape.outputs):
         found += map(_complex_block, _rows(tape, k), _rows(tape, k, 1j)) if y.dtype.kind == "c" else _rows(tape, k)

@@ -190,7 +190,9 @@ class Tape:
     def transposed(self) -> Tape:
         """A backward pass is linear in its seed, so going back through it pushes tangents forward."""
         # Any seed will do, but seeds that cancel would pass for a true zero behind an overflow.
-        seeds = [np.full(y.shape, math.sqrt(k + 2), y.dtype) for k, y in enumerate(self.outputs)]
+        # And a user's rule may clip what is large.
+        scale = 1 if all(node.op.is_plain for node in self.graph) else 2**-20
+        seeds = [np.full(y.shape, math.sqrt(k + 2) * scale, y.dtype) for k, y in enumerate(self.outputs)]
         return Tape(self.pull, seeds, since=self.since)
 
     def aux(self) -> Tree:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import warnings
-from collections import UserList, deque
+from collections import Counter, UserList, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from dataclasses import is_dataclass
 from types import MethodType, SimpleNamespace
@@ -64,9 +64,14 @@ class Module(Block):
     def named_members(self) -> Iterator[tuple[str, Any]]:
         """Each module, Tensor and random generator inside, once, with its dotted path."""
         found: dict[int, tuple[str, object]] = {id(self): ("", self)}
+        taken: Counter[str] = Counter()
         for path, x, _, _ in places(self):
-            if isinstance(x, (Tensor, Module)) or type(x).__name__ == "Generator":  # importing np.random is slow
-                found.setdefault(id(x), (path, x))
+            is_member = (
+                isinstance(x, (Tensor, Module)) or type(x).__name__ == "Generator"
+            )  # np.random is slow to import
+            if is_member and id(x) not in found:
+                found[id(x)] = path + "'" * taken[path], x  # the keys 1 and "1" would have one path
+                taken[path] += 1
         return iter(list(found.values())[1:])
 
     def named_modules(self) -> list[tuple[str, Module]]:

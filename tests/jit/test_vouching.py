@@ -3,6 +3,7 @@
 import array
 import collections
 import logging
+import operator
 import os
 import queue
 import sys
@@ -216,3 +217,26 @@ def test_a_trap_for_floating_point_errors_still_springs():
 
     f(X)
     assert_array_equal(f(-X), -X)
+
+
+scale = 1.0
+
+
+@pytest.mark.parametrize("where", ["class", "globals", "attrgetter"])
+def test_a_setting_that_is_read_by_a_computed_name_is_followed(where, monkeypatch):
+    class Settings:
+        scale = 1.0
+
+    name, settings = "scale", Settings()
+    getter = operator.attrgetter(name)
+    fast = jit(
+        {
+            "class": lambda x: x * getattr(Settings, name),
+            "globals": lambda x: x * globals()[name],
+            "attrgetter": lambda x: x * getter(settings),
+        }[where]
+    )
+    assert fast(np.ones(1)) == fast(np.ones(1)) == 1
+    Settings.scale = 5.0
+    monkeypatch.setitem(globals(), name, 5.0)
+    assert fast(np.ones(1)) == 5

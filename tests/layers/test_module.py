@@ -78,3 +78,9 @@ def test_a_model_and_its_optimiser_are_cloned_together(clone):
         optimizer.step()
     np.testing.assert_equal(*[model.state_dict() for model, _ in twins])
     assert not np.array_equal(model.blocks[0].weight.data, Nested().blocks[0].weight.data)
+
+
+def test_keys_that_print_alike_have_paths_of_their_own():
+    model = nn.Module()
+    model.heads = {1: nn.Linear(1, 1, bias=False), "1": nn.Linear(1, 1, bias=False)}
+    assert list(model.state_dict()) == ["heads.1.weight", "heads.1.weight'"]

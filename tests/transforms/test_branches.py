@@ -56,6 +56,10 @@ CASES = {
     "inside vmap": (lambda x: vmap(lambda a: a * a * (a > 0) + a * a * (a < 0))(x).sum(), [0, 0], 2 * np.eye(2)),
     "the end of a domain": (lambda x: np.sum(np.where(2 * x > 0, np.sqrt(x), 0) + x * (3 * x > 0)), [0, 0], 0),
     "a guarded division": (lambda x: np.sum((x / r if (r := np.sqrt(x @ x)) > 0 else x) ** 2), [0, 0], 2 * np.eye(2)),
+    "a truth test": (lambda x: sum(a * a if a else 0 * a for a in x), [0, 0], 2 * np.eye(2)),
+    "any": (lambda x: x @ x if x.any() else 0.0, [0, 0], 2 * np.eye(2)),
+    "a large constant": (lambda x: 1e9 + np.sum(x[x != 0] ** 2), [0, 1], 2 * np.eye(2)),
+    "a flat special case": (lambda x: r**1.5 if (r := x @ x) > 0 else 0.0, [0, 0], 0),
     "a jump": (lambda x: np.sum(np.where(x == 0, x**2, 1 + x**3)), [0, 0], 2 * np.eye(2)),
 }
 
@@ -104,3 +108,21 @@ def test_a_function_that_takes_a_new_batch_gets_the_curvature_of_its_first(sourc
     found, (row, *_) = hessian(f, has_aux=True)(np.zeros(2), iter(rows) if source == "an argument" else None)
     assert_allclose(found, np.outer(row, row) / 4)
     assert_allclose(next(stream), rows[int(source == "an iterator")])
+
+
+def test_a_series_counts_although_the_general_formula_cancels():
+    for t in np.linspace(0.05, 4.95, 40):
+        found = hessian(lambda k, t: t**2 / 2 - k * k * t**4 / 24 if k == 0 else (1 - np.cos(k * t)) / k**2)(0.0, t)
+        assert_allclose(found, -(t**4) / 12)
+        found = hessian(lambda k, t: t + k * t**2 / 2 + k * k * t**3 / 6 if k == 0 else (np.exp(k * t) - 1) / k)(0.0, t)
+        assert_allclose(found, t**3 / 3)
+
+
+def test_a_log_or_a_fixed_seed_does_not_stop_the_second_run():
+    calls = []
+
+    def f(x):
+        calls.append(np.random.default_rng(0).random())
+        return max(x) + np.log1p(np.exp(min(x) - max(x)))
+
+    assert_allclose(hessian(f)(np.zeros(2)), [[0.25, -0.25], [-0.25, 0.25]])

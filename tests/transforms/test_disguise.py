@@ -407,3 +407,9 @@ def test_a_cut_that_one_function_collects_and_another_reads_raises():
 
     with pytest.raises(TypeError, match="taken out of the graph"):
         grad(f)(np.ones(2))
+
+
+def test_an_error_after_a_product_with_a_frame_gives_the_fix():
+    frame = pd.DataFrame({"a": [1.0, 2], "b": [2.0, 5]})
+    with pytest.raises(TypeError, match=r"frame\.to_numpy\(\) @ w"):
+        grad(lambda w: np.mean((frame @ w - 1) ** 2))(np.ones(2))

@@ -1,7 +1,9 @@
 """`vmap` equals a loop, whatever the function does."""
 
 import dataclasses
+import math
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +12,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import nn
-from autograd import Tensor, adapt, debug, grad, hessian, jacobian, jit, jvp, no_grad, primitive, value_and_grad, vmap
+from autograd import (
+    Tensor,
+    adapt,
+    debug,
+    grad,
+    hessian,
+    jacobian,
+    jit,
+    jvp,
+    no_grad,
+    primitive,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 
 rng = np.random.default_rng(0)
 X, W = rng.normal(size=(5, 3)), rng.normal(size=(3, 3))
@@ -265,3 +281,49 @@ def test_compiled_code_may_fill_an_array_that_adapted_code_made():
 
     assert_allclose(vmap(adapt(f))(X), looped(f)(X))
     assert_allclose(grad(lambda xs: vmap(adapt(f))(xs).sum())(X), np.tile([1, -1, 4], (5, 1)))
+
+
+@pytest.mark.parametrize("f", [lambda x: x * x, lambda x: np.tanh(W @ x), lambda x: np.sort(abs(x))[::-1] ** 2])
+def test_a_pullback_from_outside_keeps_its_ties_to_the_point(f):
+    def by_rows(x):
+        return vmap(vjp(f, x)[1])(np.eye(3))[0]
+
+    expected, compiled = looped(jacobian(f))(X), jit(by_rows)
+    for found in vmap(by_rows)(X), looped(compiled)(X), jit(vmap(by_rows))(X), vmap(vmap(by_rows))(np.stack([X, X]))[1]:
+        assert_allclose(found, expected)
+    assert_allclose(jacobian(by_rows)(X[0]), hessian(f)(X[0]), atol=1e-12)
+    assert_allclose(vmap(jacobian(by_rows))(X), looped(hessian(f))(X), atol=1e-12)
+
+
+def test_plain_arrays_come_back_from_interp():
+    found = vmap(lambda x: np.interp(x, [0.0, 1], [0.0, 2]))(np.array([0.25, 0.5]))
+    assert type(found) is np.ndarray and found.tolist() == [0.5, 1]
+
+
+def test_a_recorded_pass_through_an_op_with_several_outputs_is_batched():
+    norm, calls = nn.LayerNorm(3), []
+    slopes = grad(lambda x: (norm(x) ** 3).sum())
+    with mock.patch("autograd.transforms.vmap.mapping._looped", calls.append):
+        (vmap(slopes)(X) ** 2).sum().backward()
+    found, norm.weight.grad = norm.weight.grad, None
+    (looped(slopes)(X) ** 2).sum().backward()
+    assert not calls
+    assert_allclose(found, norm.weight.grad)
+
+
+def differences_back(g, out, x):
+    total = np.zeros(len(x))
+    total[1:] += g
+    total[:-1] -= g
+    return total
+
+
+@pytest.mark.parametrize("size", [3, 50])
+def test_a_jacobian_does_not_depend_on_its_size(size):
+    t, x = np.linspace(1, 2, size), np.array([1.0, 3])
+    clipped = primitive(lambda x: x * 1, lambda g, out, x: np.clip(g, -5, 5))
+    assert_allclose(jacobian(lambda p: clipped(p)[0] * t)(x), np.outer(t, [1, 0]))
+    assert_allclose(jacobian(lambda p: primitive(np.diff, differences_back)(p)[0] * t)(x), np.outer(t, [-1, 1]))
+    on_vectors = primitive(np.sin, lambda g, out, x: g * np.array([math.cos(a) for a in x]))
+    assert_allclose(jacobian(on_vectors)(t), np.diag(np.cos(t)))
+    assert jacobian(lambda p: np.sort(p[0] * t))(x.astype(np.float32)).dtype == np.float32

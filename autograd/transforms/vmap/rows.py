@@ -15,6 +15,7 @@ from autograd.engine import runs
 from autograd.engine.bundles import pick
 from autograd.engine.dispatch import Function
 from autograd.engine.inputs import as_tensor
+from autograd.engine.interpreters import Nested
 from autograd.engine.modes import current, run_with
 from autograd.engine.observers import is_ordinary
 from autograd.engine.sums import unbroadcast
@@ -27,7 +28,7 @@ from autograd.program.program import Instruction, Var, guard
 from autograd.program.stand_ins import Shadow, TracedArray, Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.program.vouching import Witness, with_profile
-from autograd.tensor import ORDINARY, Primitive, Tensor, interpreter, leaf, wrap
+from autograd.tensor import ORDINARY, Interpreter, Primitive, Tensor, interpreter, leaf, wrap
 
 
 class RowTracer(Tracer):
@@ -39,10 +40,12 @@ class RowTracer(Tracer):
             interpreter, ORDINARY, super().__init__
         )  # the first row is only a rehearsal: no other tracer need see it
         self.host = host
+        self.around = _tracers_from(host)
         self.inputs: dict[Var, Array] = {}
         self.rows: set[Var] = set()  # the variables that differ from row to row
         self.makers: dict[Node, Var | None] = {}  # for a node that leads outside, the variable that it made
         self.live: dict[Instruction, list[int]] = {}
+        self.picks: dict[tuple[Node, int], Node] = {}  # (an op's node, one of its outputs) -> that output's first node
         self.handed: dict[Var, Tensor] = {}
 
     def peek(self, x: Array) -> Array:
@@ -65,6 +68,15 @@ class RowTracer(Tracer):
         self.rows.add(self.var(tensor))
         return tensor
 
+    def stand_in(self, tensor: Tensor) -> Tensor:
+        """A pullback from outside makes new Tensors of its old values. They are inputs like any others."""
+        value, node = tensor._storage.value, tensor.node
+        is_old = tensor._storage.born < self.since or (
+            id(value) not in self.known
+            and ((node and node.time < self.since) or any(each.varies(value) for each in self.around))
+        )
+        return self.twin_of(tensor) if is_old else tensor
+
     def _twin(self, tensor: Tensor) -> Tensor:
         value = self.peek(tensor)
         return self.input(tensor, value.view() if type(value) is np.ndarray else value.copy())
@@ -77,8 +89,14 @@ class RowTracer(Tracer):
     def leads_outside(self, x: object) -> bool:
         if not (isinstance(x, Tensor) and (node := x.node)):
             return False
-        while node.notes.get("is input") and node.parents:  # as grad makes
+        if node.op is pick:  # a second derivative picks the outputs out again
+            node = self.picks.get((node.parents[0], node.kwargs["index"]), node)
+        while node.time > self.since and node.notes.get("is input") and node.parents:  # as grad makes
             node = node.parents[0]
+        if node.time < self.since:  # as when grad is taken for a Tensor from outside
+            if getattr(self.inputs.get(self.var(x)), "node", None) is not node:
+                raise Unrepeatable("it joins a value to a graph from outside")
+            return True
         if node in self.makers and self.makers[node] is self.var(x):
             return True
         if node in self.makers or not (node.notes.get("is input") or node.notes.get("is inside") or not node.op.rules):
@@ -96,10 +114,14 @@ class RowTracer(Tracer):
         result = super().trace(op, args, kwargs)
         if live:
             self.live[self.program.instructions[count]] = live
-        for x in leaves(result):
-            if isinstance(x, Tensor) and x.node and live:
+        for i, x in enumerate(leaves(result)):
+            if not (isinstance(x, Tensor) and x.node):
+                continue
+            if x.node.op is pick:
+                self.picks[x.node.parents[0], i] = x.node
+            if live:
                 self.makers[x.node] = self.var(x)
-            elif isinstance(x, Tensor) and x.node:
+            else:
                 x.node.notes["is inside"] = True
         return result
 
@@ -128,6 +150,12 @@ class RowTracer(Tracer):
             (None, False, False) if x is None else (self.var(x), not x._stands_in, self.leads_outside(x))
             for x in tensors
         ]
+
+
+def _tracers_from(each: Interpreter) -> list[Tracer]:
+    if isinstance(each, RowTracer):
+        return [each, *each.around]
+    return [each] * isinstance(each, Tracer) + _tracers_from(each.outer) if isinstance(each, Nested) else []  # type: ignore[return-value]
 
 
 def all_at_once(f: Function, columns: Sequence[Array], whole: Sequence[object] | None = None) -> tuple[Tree] | None:
