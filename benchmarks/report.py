@@ -100,7 +100,7 @@ def chart(results):
         axes.axhline(end - 0.5, color="grey", linewidth=0.8)
     axes.set(xscale="log", xlabel="glassgrad's speed (right of the line is faster)")
     axes.set_title("Training steps, scientific jobs and single gradients")
-    ticks = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16]
+    ticks = [0.02, 0.05, 0.125, 0.25, 0.5, 1, 2, 4, 8, 16]
     axes.set_xticks(ticks, [f"{x:g}×" for x in ticks])
     axes.minorticks_off()
     axes.invert_yaxis()

@@ -23,7 +23,7 @@ def other_holders(container: object, key: object, fetch: Fetch = getitem) -> int
 
 def is_sole_owner(container: object, key: object, fetch: Fetch = getitem) -> bool:
     """Whether `fetch(container, key)` is an array that may be written to, and that nothing else can reach."""
-    if getrefcount(fetch(container, key)) > 2:  # a view of the array would count as a reference to it
+    if getrefcount(fetch(container, key)) > 2:  # the container's and fetch's result. A view would be a third
         return False
     x = fetch(container, key)
     return type(x) is ndarray and x.base is None and x.flags.writeable

@@ -1,7 +1,7 @@
 """Second derivatives where the function itself chose between equal numbers, as `max(a, b)` and `x == 0` do.
 
 Its choices may fit no smooth piece: at a tie, `max(a, b)` and `min(a, b)` both give `a`. The graph shows only the
-branch that was taken. So the function runs once more, and each tie goes as it would after the step of `pieces`.
+branch that was taken. So the function runs again, and each tie goes as it would after the step of `pieces`.
 """
 
 from __future__ import annotations

@@ -36,7 +36,11 @@ def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Arra
         with np.errstate(all="ignore"):
             for _ in sweep({y.node: ELSEWHERE}, step):
                 pass
-    except (Unrepeatable, Exception):  # a user's rule may take only one row. If it is at fault, that will show too
+    except Unrepeatable:
+        return None
+    except Exception:
+        if not tape.has_users_rules():  # which may take only one row
+            raise
         return None
     sent = {node: step.take(node) for node in tape.nodes}
     found = [
@@ -128,7 +132,7 @@ def blocks(tape: Tape) -> list[Array]:
             by_output = zip(*[_rows(turned, k) for k in range(len(inputs))], strict=True)
             return [y.T.astype(x.dtype, copy=False) for row in by_output for y, x in zip(row, inputs, strict=True)]
         except Exception:
-            if all(node.op.is_plain for node in tape.graph):  # a user's rule may take only ndarrays
+            if not tape.has_users_rules():  # which may take only ndarrays
                 raise
     found = []
     for k, y in enumerate(tape.outputs):

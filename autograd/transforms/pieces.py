@@ -133,11 +133,8 @@ def _through_tips(node: Node, args: Array, parents: dict[int, Node], tips: dict[
     if not (first or second):
         return None
     x, *rest = _as_tensors(args, parents)
-    exponent = (
-        args[1]
-        if like is np.power and isinstance(args[1], int | float | np.number) and 1 not in parents
-        else 2 * (like is np.square)
-    )
+    is_fixed_power = like is np.power and isinstance(args[1], int | float | np.number) and 1 not in parents
+    exponent = args[1] if is_fixed_power else 2 * (like is np.square)
     if first and exponent >= 2:
         return first.factor**2 * first.square if exponent == 2 else np.where(args[0] == 0, 0, node.op(x, exponent))
     if like is np.multiply and first and second and first.square is second.square:

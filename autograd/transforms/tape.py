@@ -116,6 +116,9 @@ class Tape:
                 return True
         return False
 
+    def has_users_rules(self) -> bool:
+        return not all(node.op.is_plain for node in self.graph)
+
     def made_from_inputs(self, graph: set[Node]) -> set[Node]:
         found = set(self.nodes)
         for node in sorted(graph, key=operator.attrgetter("time")):
@@ -191,7 +194,7 @@ class Tape:
         """A backward pass is linear in its seed, so going back through it pushes tangents forward."""
         # Any seed will do, but seeds that cancel would pass for a true zero behind an overflow.
         # And a user's rule may clip what is large.
-        scale = 1 if all(node.op.is_plain for node in self.graph) else 2**-20
+        scale = 2**-20 if self.has_users_rules() else 1
         seeds = [np.full(y.shape, math.sqrt(k + 2) * scale, y.dtype) for k, y in enumerate(self.outputs)]
         return Tape(self.pull, seeds, since=self.since)
 

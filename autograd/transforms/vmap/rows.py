@@ -6,7 +6,7 @@ If anything suggests that another row could go another way, there is no result, 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class RowTracer(Tracer):
             interpreter, ORDINARY, super().__init__
         )  # the first row is only a rehearsal: no other tracer need see it
         self.host = host
-        self.around = _tracers_from(host)
+        self.around = [*_tracers_from(host)]
         self.inputs: dict[Var, Array] = {}
         self.rows: set[Var] = set()  # the variables that differ from row to row
         self.makers: dict[Node, Var | None] = {}  # for a node that leads outside, the variable that it made
@@ -152,10 +152,11 @@ class RowTracer(Tracer):
         ]
 
 
-def _tracers_from(each: Interpreter) -> list[Tracer]:
-    if isinstance(each, RowTracer):
-        return [each, *each.around]
-    return [each] * isinstance(each, Tracer) + _tracers_from(each.outer) if isinstance(each, Nested) else []  # type: ignore[return-value]
+def _tracers_from(each: Interpreter) -> Iterator[Tracer]:
+    while isinstance(each, Nested):
+        if isinstance(each, Tracer):
+            yield each
+        each = each.host if isinstance(each, RowTracer) else each.outer
 
 
 def all_at_once(f: Function, columns: Sequence[Array], whole: Sequence[object] | None = None) -> tuple[Tree] | None:
