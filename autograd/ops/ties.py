@@ -49,20 +49,26 @@ def _may_take_sides(x: Array) -> bool:
     return bool((node := _node_of(x)) and node.op.rules and not ((now := nested_run()) and now.untie))
 
 
+def _take_side(x: Array, level: Array, sign: int) -> tuple | None:
+    """Note on x's node that it counts as above or below `level` wherever the two are equal."""
+    if not (_may_take_sides(x) and (type(level) in (int, float) or getattr(level, "shape", None) in ((), x.shape))):
+        return None
+    numbers = level.detach() if isinstance(level, Tensor) else level
+    x.node.notes.setdefault("ties", []).append((numbers, _node_of(level), sign))
+    return x.node, _node_of(level), sign
+
+
 def _comparing(ufunc: np.ufunc, above: int) -> Function:
     """After `z >= 0`, a second derivative has to treat a z of 0 as positive in `abs(z)` too."""
     op = Primitive(ufunc)
 
     def compare(x: Array, y: Array) -> Array:
-        # Where a function of ours tests for a special point, it has seen to the derivatives there.
-        if not run.get() or (not above and frames.is_ours(frames.name_of_caller(skip=1)[0])):
+        if not (run.get() if above else nested_run()):
             return op(x, y)
+        if not above and frames.is_ours(frames.name_of_caller(skip=1)[0]):
+            return op(x, y)  # where a function of ours tests for a special point, it has seen to the derivatives there
         newer, level, sign = (x, y, above) if _time_of(x) > _time_of(y) else (y, x, -above)
-        is_comparable = type(level) in (int, float) or getattr(level, "shape", None) in ((), np.shape(newer))
-        side = None
-        if above and is_comparable and _may_take_sides(newer):
-            numbers, side = level.detach() if isinstance(level, Tensor) else level, (newer.node, _node_of(level), sign)
-            newer.node.notes.setdefault("ties", []).append((numbers, *side[1:]))
+        side = _take_side(newer, level, sign) if above else None
         return _decide(op, (x, y), lambda: _equal(x, y), side)
 
     return compare

@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd.engine.cache import replay
-from autograd.engine.dispatch import Function
 from autograd.engine.modes import no_grad
-from autograd.engine.runs import Run
-from autograd.graph import Array
+from autograd.graph import Array, Node
 from autograd.ops.ties import Tie
 from autograd.program.guards import Watch
 from autograd.tensor import Tensor
-from autograd.transforms.pieces import at_kinks, stepped, untied, with_values
+from autograd.transforms.pieces import at_kinks, numbers_of, stepped, untied, with_values
 
 if TYPE_CHECKING:
     from autograd.transforms.tape import Tape
@@ -29,15 +27,13 @@ if TYPE_CHECKING:
 class Nearby:
     """A graph's values after some multiple of the step, each worked out when it is first asked for."""
 
-    def __init__(self, tape: Tape, steps: float) -> None:
+    def __init__(self, tape: Tape, after_one: dict[Node, Array], steps: float) -> None:
         self.since = tape.since
-        self.moved = {
-            node: x + (steps - 1) * (x - _numbers(tape.nodes[node])) for node, x in stepped(tape.nodes).items()
-        }
+        self.moved = {node: x + (steps - 1) * (x - numbers_of(tape.nodes[node])) for node, x in after_one.items()}
 
     def value(self, x: Array) -> Array:
         if not (isinstance(x, Tensor) and x.node):
-            return _numbers(x)
+            return numbers_of(x)
         queue, needed = [x.node], set()
         for node in queue:  # which grows on the way
             if node.time > self.since and node.parents and node not in self.moved and node not in needed:
@@ -46,44 +42,43 @@ class Nearby:
         for node, (_, args) in replay(needed):
             if node in needed:
                 self.moved[node] = no_grad(node.op)(*with_values(self.moved, node, args), **node.kwargs)
-        return _numbers(self.moved.get(x.node, x))
+        return numbers_of(self.moved.get(x.node, x))
 
     def untie(self, operands: Sequence[Array]) -> Sequence[Array]:
-        return untied(*map(_numbers, operands), *map(self.value, operands))
+        return untied(*map(numbers_of, operands), *map(self.value, operands))
 
     def overturns(self, tie: Tie) -> Array:
         return tie.choose(*self.untie(tie.operands)) != tie.outcome
 
 
-def _numbers(x: Array) -> Array:
-    return x.detach().numpy() if isinstance(x, Tensor) else x
-
-
 @np.errstate(all="ignore")
-def on_one_piece(tape: Tape, ties: Sequence[Tie]) -> Tape:
+def on_one_piece(tape: Tape) -> Tape:
     """A run of the function whose choices all fit one smooth piece, if there is one. Otherwise `tape`."""
-    ahead, behind = Nearby(tape, 1), Nearby(tape, -1)
-    if not (overturned := [tie for tie in ties if np.any(ahead.overturns(tie))]):
+    after_one = stepped(tape.nodes)
+    ahead, behind = Nearby(tape, after_one, 1), Nearby(tape, after_one, -1)
+    overturned = [(tie, where) for tie in tape.ties if np.any(where := ahead.overturns(tie))]
+    if not overturned:
         return tape
-    # A choice that holds on neither side, as `x == 0` does, is a special case for this one point.
-    elementwise = (tie for tie in overturned if tie.outcome.dtype.kind != "i")
-    is_special = any(np.any(ahead.overturns(tie) & behind.overturns(tie)) for tie in elementwise)
-    if not is_special and _is_one_choice(tape, ties):
+    # A choice that holds on neither side, as `x == 0` does, is a special case for this one point. An index is not one.
+    is_special = any(
+        tie.outcome.dtype.kind != "i" and np.any(where & behind.overturns(tie)) for tie, where in overturned
+    )
+    if not is_special and _is_one_choice(tape):
         return tape
     other = _run_again(tape, ahead)
     if not other:
         return tape
-    order = _order_of_gap(tape, other) if is_special else 0
+    order = _order_of_gap(tape, other, after_one) if is_special else 0
     if order > 2:  # the special case has the right curvature
         return tape
     # One that has not, such as the 1 in np.where(x == 0, 1, np.sin(x) / x), gives way even to NaN.
     return other if order > 0 or _joins_on(tape, other) else tape
 
 
-def _is_one_choice(tape: Tape, ties: Sequence[Tie]) -> bool:
+def _is_one_choice(tape: Tape) -> bool:
     """Whether all the ties and kinks concern one value, and take it the same way. Then `pieces` needs no help."""
-    side = ties[0].side
-    if side is None or any(tie.side != side for tie in ties):
+    side = tape.ties[0].side
+    if side is None or any(tie.side != side for tie in tape.ties):
         return False
     return all(side[0] in node.parents.values() for node in at_kinks(tape.made_from_inputs(tape.graph)))
 
@@ -95,18 +90,13 @@ def _run_again(tape: Tape, ahead: Nearby) -> Tape | None:
     if watch.iterators or watch.opaque or watch.has_generators:
         return None
 
-    def again(untie: Function | None) -> Tape:
-        run = Run(tape.since, True, tape.nodes)
-        run.untie = untie
-        return tape.ending_in(tape.run_again(run))
-
     def is_as_first(other: Tape) -> bool:
         return all(np.all(_are_close(*pair)) for pair in zip(_slopes(tape), _slopes(other), strict=True))
 
     try:
-        other = again(ahead.untie)
+        other = tape.ending_in(tape.run_again(untie=ahead.untie))
         # Other slopes may be due to the ties, or to a counter that picks the next batch. A plain run tells which.
-        repeats = not watch.drawn_from() and (is_as_first(other) or is_as_first(again(None)))
+        repeats = not watch.drawn_from() and (is_as_first(other) or is_as_first(tape.ending_in(tape.run_again())))
     except Exception:  # as when it checks that no number is negative
         return None
     return other if repeats and [y.shape for y in tape.outputs] == [y.shape for y in other.outputs] else None
@@ -118,15 +108,14 @@ def _joins_on(tape: Tape, other: Tape) -> bool:
     return meet and all(np.all(np.isfinite(g)) for g in _slopes(other))
 
 
-def _order_of_gap(tape: Tape, other: Tape) -> float:
+def _order_of_gap(tape: Tape, other: Tape, after_one: dict[Node, Array]) -> float:
     """The n for which the two runs are hⁿ apart at a distance h from the point. It is 0 if rounding hides that.
 
     A jump has order 0, another slope 1, and another curvature 2. A run that has no value nearby counts as 1.
     """
-    eps = max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values())
-    gaps = []
+    eps, gaps = tape.eps, []
     for halvings in range(12):
-        at = Nearby(tape, eps**-0.4 / 2**halvings)  # the first is about 1 away
+        at = Nearby(tape, after_one, eps**-0.4 / 2**halvings)  # the first is about 1 away
         pairs = [(at.value(x), at.value(y)) for x, y in zip(tape.outputs, other.outputs, strict=True)]
         gaps.append(sum(np.sum(np.maximum(abs(x - y) - 16 * eps * abs(x), 0)) for x, y in pairs))
     orders = -np.diff(np.log2(np.stack(gaps)))

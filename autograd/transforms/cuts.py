@@ -20,7 +20,7 @@ from autograd.engine.frames import Spot
 from autograd.engine.interpreters import is_running
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.ownership import is_sole_owner
-from autograd.engine.runs import Cut, Run
+from autograd.engine.runs import Cut
 from autograd.engine.sums import whole
 from autograd.graph import Array, Node, ancestors
 from autograd.program.stand_ins import Unrepeatable
@@ -107,8 +107,7 @@ def _matters(tape: Tape, spots: set[Spot], watched: list[Array]) -> bool:
     """Whether the `watched` elements of the outputs may move with the numbers that are taken out at these spots."""
     if is_running(Tracer):
         raise Unrepeatable("it takes numbers out of the graph")
-    eps = max(float(np.finfo(x.dtype).eps) for x in tape.nodes.values())
-    rounding = min(16 * eps, 1e-5)  # all that a shift changes
+    rounding = min(16 * tape.eps, 1e-5)  # all that a shift changes
 
     def differ(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
         pairs = zip(first, second, watched, strict=True)
@@ -136,6 +135,4 @@ def _outputs(tape: Tape, spots: set[Spot], size: float) -> list[np.ndarray]:
         )
         return wrap((x + (abs(x) + 1) * step).astype(x.dtype))
 
-    trial = Run(tape.since, True, tape.nodes)
-    trial.bend = bend
-    return [y.storage.read() for y in tape.run_again(trial)]
+    return [y.storage.read() for y in tape.run_again(bend=bend)]

@@ -75,6 +75,10 @@ def stepped(inputs: dict[Node, Array]) -> dict[Node, Array]:
     return moved
 
 
+def numbers_of(x: Array) -> Array:
+    return x.detach().numpy() if isinstance(x, Tensor) else x
+
+
 def with_values(values: dict[Node, Array], node: Node, args: Sequence[Array]) -> list[Array]:
     return [values.get(node.parents[i], x) if i in node.parents else x for i, x in enumerate(args)]
 
@@ -101,7 +105,7 @@ def _to_its_side(node: Node, value: Array, after: Array, moved: dict[Node, Array
         places = np.argsort(np.argsort(direction * value, axis, kind=kind), axis)
         after = direction * np.take_along_axis(np.sort(direction * after, axis), places, axis).reshape(value.shape)
     for level, source, side in node.notes.get("ties", ()):
-        level = level.numpy() if isinstance(level, Tensor) else level
+        level = numbers_of(level)
         level_after = moved.get(source, level)
         after = np.where(value == level, level_after + side * np.abs(after - level_after), after)
     return after

@@ -26,7 +26,7 @@ from autograd.engine.traits import SMALL
 from autograd.engine.trees import Tree, leaves, rebuild, tree_map
 from autograd.graph import Array, Node, ancestors, clock, recording
 from autograd.tensor import Primitive, Tensor, interpreter, on_tensors, wrap
-from autograd.transforms.pieces import smooth_copy, with_slopes_of
+from autograd.transforms.pieces import numbers_of, smooth_copy, with_slopes_of
 
 _INPUT = Primitive(np.positive, lambda g, out, x: g, name="input")
 
@@ -103,8 +103,10 @@ class Tape:
 
             check_cuts(self, run.cuts)
 
-    def run_again(self, run: runs.Run) -> list[Tensor]:
-        """The outputs of another run on the same inputs, for `cuts` and `branches`."""
+    def run_again(self, bend: Function | None = None, untie: Function | None = None) -> list[Tensor]:
+        """The outputs of another run on the same inputs. `cuts` may bend its numbers, and `branches` break its ties."""
+        run = runs.Run(self.since, True, self.nodes)
+        run.bend, run.untie = bend or run.bend, untie
         inputs = [wrap(x, node) for node, x in self.nodes.items()]
         output = run.call(run_with, recording, True, self.function, rebuild(self.inputs, inputs))
         return leaves(tree_map(_as_output, output[0] if self.has_aux else output))
@@ -115,6 +117,11 @@ class Tape:
             if node.time < self.since or not node.args:
                 return True
         return False
+
+    @property
+    def eps(self) -> float:
+        """The rounding of its least precise input."""
+        return max(float(np.finfo(x.dtype).eps) for x in self.nodes.values())
 
     def has_users_rules(self) -> bool:
         return not all(node.op.is_plain for node in self.graph)
@@ -145,7 +152,7 @@ class Tape:
         if self.ties:
             from autograd.transforms.branches import on_one_piece  # here, to keep importing quick
 
-            piece = on_one_piece(self, self.ties)
+            piece = on_one_piece(self)
         if piece.is_open and (twins := smooth_copy(self.nodes, piece.between or set())):
             return self.ending_in([wrap(y.storage.read(), twins.get(y.node, y.node)) for y in piece.outputs])
         return piece if piece is not self and piece.is_open else None
@@ -187,7 +194,7 @@ class Tape:
                 seeds,
                 may_leave_out(seeds, self.between or self.graph),
             )
-        plain = {node: g.detach().numpy() if isinstance(g, Tensor) else g for node, g in seeds.items()}
+        plain = {node: numbers_of(g) for node, g in seeds.items()}
         return on_retained_arrays, plain, False
 
     def transposed(self) -> Tape:

@@ -66,10 +66,8 @@ class Module(Block):
         found: dict[int, tuple[str, object]] = {id(self): ("", self)}
         taken: Counter[str] = Counter()
         for path, x, _, _ in places(self):
-            is_member = (
-                isinstance(x, (Tensor, Module)) or type(x).__name__ == "Generator"
-            )  # np.random is slow to import
-            if is_member and id(x) not in found:
+            is_generator = type(x).__name__ == "Generator"  # importing np.random is slow
+            if (isinstance(x, (Tensor, Module)) or is_generator) and id(x) not in found:
                 found[id(x)] = path + "'" * taken[path], x  # the keys 1 and "1" would have one path
                 taken[path] += 1
         return iter(list(found.values())[1:])

@@ -1,7 +1,8 @@
 """`vmap`: a loop over rows, done all at once.
 
 mapping    the loop that defines it, and which axes it runs over
-rows       trace the first row, and then run each op of that trace on all the rows (ops/batching.py)
+rehearsal  trace the first row
+rows       run each op of that trace on all the rows (ops/batching.py)
 """
 
 import functools
