@@ -196,7 +196,5 @@ interpreter = ContextVar("interpreter", default=ORDINARY)  # the one in charge
 
 def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """The step for grad(grad(f)). The rules run on Tensors, so they are recorded, and the gradient has a gradient."""
-    out, args = cache.values_of(node)
-    tensors = [inputs.as_tensor(arg, node.parents.get(i)) for i, arg in enumerate(args)]
-    out = inputs.as_tensor(out, node, node.op.wrap)  # tied to its node, since a rule such as tanh's depends on it
-    return node.op.pull(inputs.as_tensor(g), out, tensors, node.kwargs, positions)
+    out, args = inputs.as_tensors(node)  # each tied to its node: tanh's slope depends on x by way of `out`
+    return node.op.pull(inputs.as_tensor(g), out, args, node.kwargs, positions)

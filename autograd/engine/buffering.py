@@ -37,6 +37,17 @@ def pairwise(ufunc: np.ufunc, x: Array, y: Array) -> Array:
     return ufunc(x, y, out=next((z for z in (x, y) if z.shape == shape), None))
 
 
+def outer_products(a: Array, b: Array) -> Array:
+    """`a * b`, for stacks of columns and of rows. As for any matrix product, -0.0 may come out as 0.0."""
+    is_many = type(a) is type(b) is np.ndarray and a.ndim > 2 and a.size * b.shape[-1] > SMALL
+    if not (is_many and a.dtype is b.dtype and a.dtype.char in "fd" and min(a.shape[-2], b.shape[-1]) >= 4):
+        return pairwise(np.multiply, a, b)
+    # BLAS is three times quicker, but NumPy calls it only if there are two terms to add. So add a term of 0.
+    left, right = np.zeros((*a.shape[:-1], 2), a.dtype), np.zeros((*b.shape[:-2], 2, b.shape[-1]), b.dtype)
+    left[..., :1], right[..., :1, :] = a, b
+    return left @ right
+
+
 def _repeated(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """`x`, written out along the last two axes, so that they make one long row."""
     x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape)

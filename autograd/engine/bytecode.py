@@ -28,17 +28,16 @@ def uses_of_names(code: CodeType) -> set[tuple[str, str]]:
     return {(step.opname, step.argval) for step in steps if step.opcode in dis.hasname or step.opname == "IS_OP"}
 
 
-def reads_parameter(code: CodeType, number: int) -> bool:
-    """Whether a function does anything with a parameter but ask for its shape or dtype."""
+@functools.lru_cache(maxsize=1024)
+def ignored_parameters(code: CodeType) -> frozenset[int]:
+    """The numbers of the parameters that a function does nothing with, unless to ask for a shape or a dtype."""
     import dis
 
-    if number >= code.co_argcount or "locals" in code.co_names:  # it may be among the *args
-        return True
-    name = code.co_varnames[number]
+    used = set()
     for step, following in itertools.pairwise(dis.get_instructions(code)):
-        is_variable = step.opcode in dis.haslocal or step.opcode in dis.hasfree
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # some instructions take two
-        asks_for_shape = following.opname == "LOAD_ATTR" and following.argval in ("shape", "ndim", "size", "dtype")
-        if is_variable and (name in names[:-1] or (name == names[-1] and not asks_for_shape)):
-            return True
-    return False
+        if step.opcode in dis.haslocal or step.opcode in dis.hasfree:
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # some instructions take two
+            asks_for_shape = following.opname == "LOAD_ATTR" and following.argval in ("shape", "ndim", "size", "dtype")
+            used.update(names[:-1] if asks_for_shape else names)
+    parameters = () if "locals" in code.co_names else code.co_varnames[: code.co_argcount]
+    return frozenset(number for number, name in enumerate(parameters) if name not in used)

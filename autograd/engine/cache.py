@@ -6,17 +6,17 @@ until the backward pass has been by. If anyone asks after that, the recorded ops
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import CodeType, FunctionType
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd.engine.bytecode import reads_parameter
+from autograd.engine.bytecode import ignored_parameters
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
+from autograd.engine.traits import SMALL
 from autograd.graph import Array, Node
 
 if TYPE_CHECKING:
@@ -92,26 +92,25 @@ def values_of(node: Node) -> Values:
 
 def trim(node: Node, operands: Sequence[Array] | None, small: int | None = None, since: int = 0) -> None:
     """Move a new node's large arrays to a cache, if they can be computed again from nodes newer than `since`."""
-    op, out, args = node.op, node.out, node.args
-    small = op.small if small is None else small
-    dropped = [OUT] if op.pure and out.size > small else []
+    op, out, args, dropped = node.op, node.out, node.args, []
+    most = op.small if small is None else small
     for i, parent in node.parents.items():
-        can_replay = args[i].size > small and parent.parents and parent.time > since
+        can_replay = args[i].size > most and parent.parents and parent.time > since
         if can_replay and (operands is None or is_as_made(operands[i])):
             dropped.append(i)
+    # An op lowers `small` lest its result pin an old version of an argument. That is no harm if the argument stays.
+    if op.pure and out.size > (SMALL if small is None and not dropped else most):
+        dropped.append(OUT)
     if not dropped:
         return
-    read = reads(op, tuple(node.parents))
-    node.args, wanted = [*args], [*args, out]
+    ignored = unread(op, node.parents)
+    wanted, blanked = [*args, out], [*args, out]
     for i in dropped:
-        empty = blank_like(wanted[i])
-        if i not in read:
-            wanted[i] = empty
-        if i == OUT:
-            node.out = empty
-        else:
-            node.args[i] = empty
-    is_needed = any(i in read for i in dropped)
+        blanked[i] = blank_like(wanted[i])
+        if i in ignored:
+            wanted[i] = blanked[i]
+    node.out, node.args = blanked.pop(), blanked
+    is_needed = not ignored.issuperset(dropped)
     node.cache = Cache(dropped, is_needed, (wanted.pop(), wanted) if is_needed else None)
 
 
@@ -126,8 +125,8 @@ def blank_like(value: Array) -> Array:
 
 
 def _those_read(node: Node, args: Sequence[Array]) -> list[Array]:
-    read = reads(node.op, tuple(node.parents))
-    return [arg if i in read else node.args[i] for i, arg in enumerate(args)]
+    ignored = unread(node.op, node.parents)
+    return [node.args[i] if i in ignored else arg for i, arg in enumerate(args)]
 
 
 def replay(nodes: Iterable[Node]) -> Iterator[tuple[Node, Values]]:
@@ -177,15 +176,18 @@ def _known_result(node: Node) -> Array:
     return values[0] if values and values[0] is not node.out else None
 
 
-def reads(op: Primitive, positions: tuple[int, ...]) -> frozenset[int]:
-    """The positions whose numbers the rules for these arguments may read."""
-    rules = op.rules[:1] if op.joint else [op.rules[i] for i in positions if op.rules[i]]
-    codes = tuple(rule.__code__ if type(rule) is FunctionType else None for rule in rules)
-    return _read_by(codes, op.overflows, max(positions))
+def unread(op: Primitive, positions: Collection[int]) -> frozenset[int]:
+    """The positions whose numbers the rules for these arguments never look at."""
+    if op.unread is None:
+        op.unread = [_unread_by(rule, op) for rule in op.rules]
+    if op.joint or not positions:
+        return op.unread[0]
+    return frozenset.intersection(*map(op.unread.__getitem__, positions))
 
 
-@functools.lru_cache(maxsize=1024)
-def _read_by(codes: tuple[CodeType | None, ...], overflows: bool, last: int) -> frozenset[int]:
-    # Masks read an output that may overflow. And `out` is a rule's second parameter, after g.
-    read = (i for i in range(OUT, last + 1) if any(code is None or reads_parameter(code, i + 2) for code in codes))
-    return frozenset({*read, *[OUT] * overflows})
+def _unread_by(rule: Callable[..., Array] | None, op: Primitive) -> frozenset[int]:
+    if type(rule) is FunctionType:
+        found = {number - 2 for number in ignored_parameters(rule.__code__)}  # a rule's first two are g and out
+    else:
+        found = set() if rule else set(range(OUT, len(op.rules)))
+    return frozenset(found - {OUT} if op.overflows else found)  # masks read an output that may overflow

@@ -10,13 +10,15 @@ from numpy.typing import DTypeLike
 
 from autograd import tensor as core
 from autograd.engine import errors
+from autograd.engine.cache import OUT, Values, unread, values_of
 from autograd.engine.conjugates import conj
 from autograd.engine.modes import no_grad
 from autograd.engine.runs import cut
 from autograd.engine.snapshots import snapshot
 from autograd.graph import Array, Node, recording
 
-IMMUTABLE = frozenset({int, float, complex, bool, str, type(None), type(...), np.float32, np.float64, np.int64, slice})
+OPTIONS = frozenset({int, float, complex, bool, str, type(None), type(...), slice})
+IMMUTABLE = OPTIONS | {np.float32, np.float64, np.int64}
 
 
 def check_dtype(dtype: np.dtype) -> None:
@@ -80,6 +82,18 @@ def as_tensor(value: Array, node: Node | None = None, wrap: Callable[..., Array]
         return type(value)(map(as_tensor, value))
     is_array = isinstance(value, (np.ndarray, np.generic)) or node is not None
     return (wrap or core.wrap)(value, node) if is_array else value
+
+
+def as_tensors(node: Node, tied: bool = True) -> Values:
+    """A node's `out` and `args`, with a Tensor for each that its rules read. Unless `tied`, they are constants."""
+    (out, args), ignored = values_of(node), unread(node.op, node.parents)
+    parents, tensors = node.parents if tied else {}, [*args]
+    for i, arg in enumerate(args):
+        if i not in ignored and (i in parents or type(arg) not in OPTIONS):
+            tensors[i] = as_tensor(arg, parents.get(i))
+    if OUT not in ignored:
+        out = as_tensor(out, node, node.op.wrap) if tied else as_tensor(out)
+    return out, tensors
 
 
 def start_of_pass(tensor: core.Tensor, gradient: object) -> tuple[Node, Array]:

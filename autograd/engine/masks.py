@@ -41,7 +41,7 @@ def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:
             continue
         if not node.op.selects:
             out = values_of(node)[0]
-            if np.count_nonzero(out) < out.size or np.count_nonzero(np.isinf(out)):
+            if np.count_nonzero(out == 0) or np.count_nonzero(np.isinf(out)):
                 return True
         elif not (node.op.like is operator.getitem and node.parents[0].notes.get("is input")):
             return True

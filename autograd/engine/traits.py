@@ -66,6 +66,7 @@ class HasTraits:
         self.ties = traits.get("ties")  # ties(out, *args, **kwargs) is true wherever it is exactly at a kink
         self.squared = traits.get("squared")  # for a length: its square, written without the kink
         self.small = traits.get("small", SMALL)
+        self.unread: list[frozenset[int]] | None = None  # what each rule ignores, once `cache.unread` has looked
 
     def but(self, **changes: object) -> Self:
         """The same op, with some attributes changed."""

@@ -32,11 +32,14 @@ Marks = Sequence[bool]  # which arguments have the new axis
 Rule = Callable[[Call, Marks, int], Call | None]
 
 
+def rule_for(op: Primitive) -> Rule | None:
+    general = _along_axes if op.along else _broadcasting if op.elementwise or op.core else None
+    return _RULES.get(op) or _RULES.get(op.like) or general
+
+
 def batched(call: Call, marks: Marks, size: int) -> Call | None:
     """One call that does `size` rows' worth, or None if there is no such call."""
-    op = call.op
-    general = _along_axes if op.along else _broadcasting if op.elementwise or op.core else None
-    rule = _RULES.get(op) or _RULES.get(op.like) or general
+    rule = rule_for(call.op)
     return rule(call, marks, size) if rule else None
 
 
@@ -57,10 +60,12 @@ def _with_rank(x: Array, rank: int) -> Array:
 def _broadcasting(call: Call, marks: Marks, size: int, core: Sequence[int] = ()) -> Call:
     op, args, kwargs, _ = call
     core = core or op.core or [0] * len(args)
-    rank = max(getattr(x, "ndim", 0) - mark - n for x, mark, n in zip(args, marks, core, strict=False))
-    return Call(
-        op, [_with_rank(x, rank + n) if mark else x for x, mark, n in zip(args, marks, core, strict=True)], kwargs
-    )
+    ranks = [getattr(x, "ndim", 0) - mark - n for x, mark, n in zip(args, marks, core, strict=True)]
+    most, lifted = max(ranks), [*args]
+    for i, mark in enumerate(marks):
+        if mark and ranks[i] < most:
+            lifted[i] = _with_rank(args[i], most + core[i])
+    return Call(op, lifted, kwargs)
 
 
 def _shifted(axis: Array, rank: int) -> Array:
@@ -188,6 +193,7 @@ _RULES: dict[object, Rule] = {
     **dict.fromkeys((np.reshape, np.broadcast_to), _reshape),
     **dict.fromkeys((np.matmul, np.dot, np.einsum), _product),
     **dict.fromkeys((scatter, add_at), _scatter),
+    np.outer: functools.partial(_broadcasting, core=(1, 1)),
     np.transpose: _transpose,
     operator.getitem: _gather,
     operator.setitem: _assign,

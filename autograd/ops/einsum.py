@@ -8,7 +8,7 @@ import string
 
 import numpy as np
 
-from autograd.engine.buffering import pairwise
+from autograd.engine.buffering import outer_products
 from autograd.engine.dispatch import implements
 from autograd.engine.sums import long_product, wide_sum
 from autograd.engine.views import view
@@ -49,7 +49,7 @@ def _contract(a: Array, b: Array, left: Labels, right: Labels, kept: Labels) -> 
     a_axes, a_shape, b_axes, b_shape, axes, shape = _as_matmul(a.shape, b.shape, left, right, kept)
     a, b = a.transpose(a_axes).reshape(a_shape), b.transpose(b_axes).reshape(b_shape)
     if a_shape[-1] == 1:
-        product = pairwise(np.multiply, a, b)
+        product = outer_products(a, b)
     else:
         product = long_product(a, b) if 1 in (a_shape[-2], b_shape[-1]) else a @ b
     return product.reshape(shape).transpose(axes) if shape else product[0, 0]

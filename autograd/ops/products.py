@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autograd.engine.buffering import outer_products
 from autograd.engine.conjugates import conj
 from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.sums import long_product
@@ -14,10 +15,20 @@ from autograd.ops.einsum import contract
 from autograd.ops.shapes import part, shaped
 from autograd.tensor import Primitive
 
+# Of two vectors, or of each pair in two stacks. It is one op so that vmap, for each sample's gradient, sees it whole.
+_outer = Primitive(
+    lambda a, b: outer_products(a[..., None], b[..., None, :]) if b.ndim > 1 else a[..., None] * b,
+    lambda g, out, a, b: g @ b if b.ndim == 1 else (g @ b[..., None])[..., 0],
+    lambda g, out, a, b: a @ g if a.ndim == 1 else (a[..., None, :] @ g)[..., 0, :],
+    name="outer",
+    like=np.outer,
+    inline=True,
+)
+
 
 def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
-        return g * b if a.ndim == 1 else g[..., None] * b
+        return g * b if a.ndim == 1 else _outer(g, b)
     if a.ndim == 1:
         return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
     return g.dot(b.T) if g.ndim == 2 else g @ b.mT
@@ -25,7 +36,7 @@ def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
-        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+        return g * a if b.ndim == 1 else _outer(a, g)
     if b.ndim == 1:
         return long_product(g, a) if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
     return a.T.dot(g) if g.ndim == 2 else a.mT @ g

@@ -31,6 +31,7 @@ from autograd.engine.views import View
 from autograd.graph import Array, Node, Options, clock, recording
 from autograd.ops.indexing import FEW
 from autograd.ops.randomness import sample
+from autograd.ops.shapes import shaped
 from autograd.program.program import Instruction, Program, Var, guard
 from autograd.program.stand_ins import (
     Shadow,
@@ -143,7 +144,7 @@ class Tracer(Nested):
             return wrap(wrap(value).reshape(()).astype(type(value.item())).storage.read(), kind=TracedNumber)
         answer = convert(value)
         if convert in (bool, operator.index) or how in ("int()", "item()", "a look-up"):
-            seen = wrap(value).reshape(()).astype(type(answer), copy=False)
+            seen = shaped(wrap(value), ()).astype(type(answer), copy=False)
             self.note(guard, [self.var(seen), answer], {}, np.True_, ())
         else:
             self.refuse_later(f"needs the numbers of a traced array for {how}", _FIXES.get(how, "Return it."))
@@ -246,7 +247,7 @@ class Tracer(Nested):
 
     def _as_result(self, result: Array, source: Array, kind: type[Tensor], name: str) -> Array:
         """An op's result, with a Tensor for each array in it. `source` is its variable, or a result that equals it."""
-        if isinstance(result, list | tuple):
+        if issubclass(type(result), (list, tuple)):  # isinstance would ask a Tensor what it stands for
             parts = [_values_in(x) for x in result]
             if isinstance(source, Var):
                 source = [self.note(pick, [source], {"index": i}, x, parts) for i, x in enumerate(parts)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd.backward import Gradients, Parts
 from autograd.engine.bundles import Bundle, OneOf, pick
-from autograd.engine.cache import OUT, reads, values_of
+from autograd.engine.cache import OUT, unread, values_of
 from autograd.engine.inputs import as_tensor
 from autograd.engine.observers import is_ordinary
 from autograd.engine.ownership import is_sole_owner
@@ -109,15 +109,16 @@ class Batched:
 
     def _through_batched_op(self, node: Node, g: Array, out: Array, args: Array, group: list[int]) -> Parts:
         """Had the arguments in `group` been the same for each row, the op's batched form would have made the output."""
-        op, read = node.op, reads(node.op, tuple(group))
+        op, ignored = node.op, unread(node.op, group)
         marks = [i in group for i in range(len(args))]
         stretched = [
-            x if not marks[i] else with_rows(x, self.size) if i in read else self._blank(x) for i, x in enumerate(args)
+            x if not marks[i] else self._blank(x) if i in ignored else with_rows(x, self.size)
+            for i, x in enumerate(args)
         ]
         if not (op.core or isinstance(out, tuple)) and (
             call := batched(Call(op, stretched, node.kwargs), marks, self.size)
         ):
-            rows = with_rows(out, self.size) if OUT in read else self._blank(out)
+            rows = self._blank(out) if OUT in ignored else with_rows(out, self.size)
             places = {call.places[i] if call.places else i: i for i in group}
             for place, part in call.op.pull(g, rows, call.args, call.kwargs, places):
                 if call.op is contract and type(part) is np.ndarray:  # or all that follows would go in short runs

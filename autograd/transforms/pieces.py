@@ -76,7 +76,7 @@ def stepped(inputs: dict[Node, Array]) -> dict[Node, Array]:
 
 
 def numbers_of(x: Array) -> Array:
-    return x.detach().numpy() if isinstance(x, Tensor) else x
+    return x.storage.reveal(np.array, "numpy()") if isinstance(x, Tensor) else x
 
 
 def with_values(values: dict[Node, Array], node: Node, args: Sequence[Array]) -> list[Array]:

@@ -17,7 +17,7 @@ from autograd.engine.cache import values_of
 from autograd.engine.conjugates import conj
 from autograd.engine.disguise import is_python_number
 from autograd.engine.dispatch import FUNCTIONS, Function
-from autograd.engine.inputs import as_tensor
+from autograd.engine.inputs import as_tensor, as_tensors
 from autograd.engine.lifetimes import is_gone
 from autograd.engine.masks import may_leave_out
 from autograd.engine.modes import no_grad, run_with
@@ -44,7 +44,7 @@ def _new_input(x: Array) -> Tensor:
             )
         tensor = x if isinstance(x, Tensor) else Tensor(x)
         value = (tensor if tensor.dtype.kind in "fc" else tensor.astype(np.float64)).storage.read()
-        value = value[()] if isinstance(x, (int, float, complex, np.generic)) else value
+        value = value[()] if tensor is not x and isinstance(x, (int, float, complex, np.generic)) else value
         if tensor.node and recording.get():
             parents[0] = tensor.node
     node = Node(_INPUT, [value], {}, value, parents)
@@ -61,8 +61,7 @@ def _as_output(y: object) -> Tensor:
 
 def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """As `on_tensors`, where only the gradient itself will be differentiated."""
-    out, args = values_of(node)
-    return node.op.pull(as_tensor(g), as_tensor(out), [*map(as_tensor, args)], node.kwargs, positions)
+    return node.op.pull(as_tensor(g), *as_tensors(node, tied=False), node.kwargs, positions)
 
 
 class Tape:
@@ -220,4 +219,4 @@ class Tape:
             and self._reaches_outside(ancestors([x.node], self.since))
         ):
             return wrap(x.storage.read(), x.node)
-        return x.detach().numpy()
+        return numbers_of(x)

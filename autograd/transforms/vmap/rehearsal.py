@@ -14,6 +14,7 @@ from autograd.engine.interpreters import Nested
 from autograd.engine.modes import current, run_with
 from autograd.engine.trees import Tree, leaves
 from autograd.graph import Array, Node, Options, recording
+from autograd.ops.batching import rule_for
 from autograd.ops.randomness import sample
 from autograd.program.program import Instruction, Var
 from autograd.program.stand_ins import Shadow, TracedArray, Unrepeatable
@@ -97,7 +98,8 @@ class RowTracer(Tracer):
         if op.rules and (self.makers or any([getattr(x, "node", None) for x in args])):  # noqa: C419  (quicker)
             args = [self.stand_in(x) if isinstance(x, Tensor) else x for x in args]
             live = [i for i, x in enumerate(args) if self.leads_outside(x)] if recording.get() else []
-        self.inline, count = not live, len(self.program.instructions)  # only the op itself has its rules
+        # Only the op itself has its rules. And there is no need to look inside one that can be batched whole.
+        self.inline, count = not (live or rule_for(op)), len(self.program.instructions)
         result = super().trace(op, args, kwargs)
         if live:
             self.live[self.program.instructions[count]] = live
