@@ -33,7 +33,7 @@ def ignored_parameters(code: CodeType) -> frozenset[int]:
     """The numbers of the parameters that a function does nothing with, unless to ask for a shape or a dtype."""
     import dis
 
-    used = set()
+    used = set[str]()
     for step, following in itertools.pairwise(dis.get_instructions(code)):
         if step.opcode in dis.haslocal or step.opcode in dis.hasfree:
             names = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # some instructions take two

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd.engine.bytecode import ignored_parameters
+from autograd.engine.dispatch import FUNCTIONS
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
 from autograd.engine.traits import SMALL
@@ -52,9 +53,11 @@ class Cache:
         if not (op.elementwise and op.is_plain and type(g) is np.ndarray and 0 in g.strides):
             return op.pull(g, out, args, node.kwargs, positions)
         # The gradient of a sum repeats one number. Let the rule work on that, and not on a million copies.
-        parts = op.pull(
-            g[tuple(slice(None if stride else 1) for stride in g.strides)], out, args, node.kwargs, positions
-        )
+        once = g[tuple(slice(None if stride else 1) for stride in g.strides)]
+        if op is FUNCTIONS["product"] and once.size == 1 and once.item() == 1:  # as in np.sum(x * y)
+            parts: Iterable = [(i, np.asarray(args[1 - i], g.dtype)) for i in positions]
+        else:
+            parts = op.pull(once, out, args, node.kwargs, positions)
         return ((i, part if part.shape == g.shape else np.broadcast_to(part, g.shape)) for i, part in parts)
 
     def stored(self, node: Node) -> Sequence[Array]:

@@ -1,5 +1,6 @@
 """Functions applied to each element. The engine undoes broadcasting, so a rule is only calculus."""
 
+import functools
 import math
 import operator
 from typing import NoReturn, Unpack
@@ -11,6 +12,7 @@ from autograd.engine.buffering import pairwise
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import check_dtype
 from autograd.engine.runs import nested_run
+from autograd.engine.threads import shared_out
 from autograd.engine.traits import Traits
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
@@ -41,20 +43,24 @@ def _difference(x: Array, y: Array) -> Array:
     return pairwise(np.subtract, x, y) if type(x) is np.ndarray and x.ndim > 2 else x - y  # as in x[:, None] - y
 
 
-# The same on arrays, and ten times quicker on single numbers.
-OPERATORS: dict[np.ufunc, Function] = {
+_sin, _cos = functools.partial(shared_out, np.sin), functools.partial(shared_out, np.cos)
+
+# The same results, sooner. An operator is ten times quicker on single numbers.
+QUICKER: dict[np.ufunc, Function] = {
     np.add: operator.add,
     np.subtract: _difference,
     np.multiply: operator.mul,
     np.divide: operator.truediv,
     np.negative: operator.neg,
+    np.sin: _sin,
+    np.cos: _cos,
 }
 
 
 def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primitive:
     """Give a NumPy ufunc its rules, one for each argument."""
     op = FUNCTIONS[function] = Primitive(function, *rules, **traits)
-    op.forward = OPERATORS.get(function, function)
+    op.forward = QUICKER.get(function, function)
     return op
 
 
@@ -101,7 +107,7 @@ def _over_squared_radius(side: Array, x: Array, y: Array) -> Array:
 
 add = ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
 subtract = ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+multiply = FUNCTIONS["product"] = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 divide = ufunc(
     np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, cure=_POLE
 )  # y * y could overflow
@@ -127,8 +133,8 @@ log2 = ufunc(np.log2, lambda g, out, x: g / LN2 / x, cure=_LOG)
 log10 = ufunc(np.log10, lambda g, out, x: g / LN10 / x, cure=_LOG)
 log1p = ufunc(np.log1p, lambda g, out, x: g / (1 + x), cure=_LOG)
 
-sin = ufunc(np.sin, lambda g, out, x: g * np.cos(x))
-cos = ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+sin = ufunc(np.sin, lambda g, out, x: g * _cos(x))
+cos = ufunc(np.cos, lambda g, out, x: -g * _sin(x))
 tan = ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
 arcsin = ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)), cure=_ARC)
 arccos = ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)), cure=_ARC)

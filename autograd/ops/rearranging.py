@@ -67,16 +67,29 @@ def repeat(a: Array, repeats: Sizes, axis: int | None = None) -> Array:
     return _repeated(a, (*before, n, 1, *after), (*before, n, repeats, *after), (*before, n * repeats, *after))
 
 
-_roll = Primitive(
-    np.roll, lambda g, out, x, shift, axis: np.roll(g, [-n for n in shift], axis), moves=True, along="axis"
+def _rolled(x: np.ndarray, shift: Shape, axis: Shape) -> np.ndarray:
+    """`np.roll`, which is slow to call."""
+    if not (len(shift) == len(axis) == 1 and x.size and -x.ndim <= axis[0] < x.ndim):
+        return np.roll(x, shift, axis)
+    before, cut = (slice(None),) * (axis[0] % x.ndim), -shift[0] % x.shape[axis[0]]
+    return np.concatenate([x[(*before, slice(cut, None))], x[(*before, slice(cut))]], axis[0], np.empty_like(x))
+
+
+_roll: Primitive = Primitive(
+    _rolled,
+    lambda g, out, x, shift, axis: _roll(g, shift=tuple([-n for n in shift]), axis=axis),
+    name="roll",
+    like=np.roll,
+    moves=True,
+    along="axis",
 )
 
 
 @implements(np.roll)
 def roll(a: Array, shift: Sizes, axis: Axis = None) -> Array:
-    if axis is None:
+    if axis is None and a.ndim != 1:
         return shaped(roll(shaped(a, (a.size,)), shift, 0), a.shape)
-    return _roll(a, shift=integers(shift), axis=integers(axis))
+    return _roll(a, shift=integers(shift), axis=integers(0 if axis is None else axis))
 
 
 def _diagonal_places(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:

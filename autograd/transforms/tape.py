@@ -13,7 +13,7 @@ import numpy as np
 from autograd.backward import Gradients, Parts, Step, on_arrays, on_retained_arrays
 from autograd.engine import runs
 from autograd.engine.buffering import with_short_buffers
-from autograd.engine.cache import values_of
+from autograd.engine.cache import OUT, unread, values_of
 from autograd.engine.conjugates import conj
 from autograd.engine.disguise import is_python_number
 from autograd.engine.dispatch import FUNCTIONS, Function
@@ -57,6 +57,12 @@ def _as_output(y: object) -> Tensor:
     if y is None:
         raise TypeError("The function to differentiate returned None. Does it lack a return statement?")
     return wrap(y.storage.read(), y.node) if isinstance(y, Tensor) else Tensor(y)
+
+
+def _recorded(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+    """`on_tensors`, unless the result can't depend on any input, as just below a final sum. Arrays are quicker."""
+    is_constant = not isinstance(g, Tensor) and unread(node.op, node.parents).issuperset([OUT, *node.parents])
+    return (on_retained_arrays if is_constant else on_tensors)(node, g, positions)
 
 
 def _on_constants(node: Node, g: Array, positions: Iterable[int]) -> Parts:
@@ -189,7 +195,7 @@ class Tape:
             # A pass that will be differentiated again is recorded. If it may leave elements out, it is masked
             # from the start, since an unused element may do no harm until the next derivative.
             return (
-                on_tensors if self.is_open else _on_constants,
+                _recorded if self.is_open else _on_constants,
                 seeds,
                 may_leave_out(seeds, self.between or self.graph),
             )

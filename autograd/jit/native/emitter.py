@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autograd.engine.threads import THREADS
 from autograd.graph import Array
 from autograd.jit.emit import Emitter
 from autograd.jit.native import runtime, schedule
@@ -67,7 +68,7 @@ class NativeEmitter(Emitter):
                 node.array = self.namespace[self.names[var]] = np.empty_like(np.asarray(var.value))
         for node in updates.values():
             node.is_outside = False  # if it is not computed in place, it needs a buffer
-        schedule.allocate(plan, runtime.THREADS)
+        schedule.allocate(plan, THREADS)
         work = [(each, bool(group.rows)) for group in plan if isinstance(group, Group) for each in group.kernels]
         self.functions = {each: Function(each, is_chunked) for each, is_chunked in work if isinstance(each, Kernel)}
         self.code = runtime.compiled(function.text for function in self.functions.values())
@@ -141,7 +142,7 @@ class NativeEmitter(Emitter):
                 else:
                     entry[0] = node.array.ctypes.data + offset
                 if node in group.private:
-                    entry[3] = node.array.size // runtime.THREADS  # type: ignore[union-attr]
+                    entry[3] = node.array.size // THREADS  # type: ignore[union-attr]
                 elif group.rows and work.reduced[0] and node is work.steps[-1].what:
                     entry[2] = node.strides[0]
                 else:

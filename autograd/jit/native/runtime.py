@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from autograd.engine.dispatch import Function
+from autograd.engine.threads import THREADS
 from autograd.graph import Array
 from autograd.jit.native.arithmetic import type_of
 from autograd.jit.resuming import Mismatch
@@ -29,9 +30,6 @@ except ImportError as error:
 
 ENTRY = 4  # words for each array in a kernel's table
 PATIENCE = 400_000  # looks for work before a helper sleeps: about 100 µs
-_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-THREADS = max(min(_cores, int(_asked) if _asked.isdecimal() else 16), 1)
 
 _lock = threading.RLock()  # LLVM's engine serves one thread at a time
 _helpers = np.zeros((THREADS, 3), np.int64)  # a record for each, and a row of zeros to end them

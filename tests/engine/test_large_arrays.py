@@ -1,0 +1,94 @@
+"""The short cuts for large arrays give what the plain way does."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from autograd import Primitive, Tensor, grad, hvp, jit, vmap
+from autograd.engine import threads
+
+normal = np.random.default_rng(0).standard_normal
+WIDE = normal((401, 333))
+
+
+@pytest.fixture
+def three_threads(monkeypatch):
+    monkeypatch.setattr(threads, "THREADS", 3)
+
+
+@pytest.mark.usefixtures("three_threads")
+@pytest.mark.parametrize("x", [WIDE, WIDE.T, WIDE[::-1], WIDE[:, 1:], WIDE.astype(np.float32), WIDE * 1j])
+def test_a_sine_on_several_threads_has_numpys_values_and_layout(x):
+    result = np.sin(Tensor(x)).numpy()
+    assert_array_equal(result, np.sin(x), strict=True)
+    assert result.strides == np.sin(x).strides
+    if x.dtype.kind == "f":
+        slope = grad(lambda x: np.sum(np.sin(x) + np.cos(x)))
+        compiled = jit(slope, backend="numpy")
+        for found in (slope(x), compiled(x), compiled(x)):
+            assert_array_equal(found, np.cos(x) - np.sin(x), strict=True)
+
+
+@pytest.mark.usefixtures("three_threads")
+@pytest.mark.filterwarnings("error")
+def test_errstate_reaches_every_thread():
+    x = Tensor(np.append(WIDE, np.inf))
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        np.sin(x)
+    with np.errstate(invalid="ignore"):
+        assert np.isnan(np.sin(x)[-1])
+
+
+def test_a_large_sine_works_while_python_is_shutting_down():
+    code = "import atexit, numpy as np, autograd; x = np.ones(200_000)\n"
+    code += "atexit.register(lambda: print(np.array_equal(np.sin(autograd.Tensor(x)).numpy(), np.sin(x))))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"
+
+
+@pytest.mark.parametrize("other", [WIDE + 1, WIDE > 0, (WIDE * 100).astype(np.int8), WIDE[0], 3, 0.1, np.float32(0.1)])
+@pytest.mark.parametrize("x", [WIDE, WIDE[0], WIDE.astype(np.float32)])
+def test_the_sum_of_a_product_has_the_other_factor_as_its_gradient(x, other):
+    t = Tensor(x, requires_grad=True)
+    product = t * other
+    product.sum().backward()
+    expected = np.broadcast_to(other, product.shape).astype(product.dtype).reshape(-1, *x.shape).sum(0)
+    assert t.grad.dtype == x.dtype
+    assert_allclose(t.grad, expected.astype(x.dtype), rtol=1e-12)
+
+
+def test_such_a_gradient_shares_no_memory_with_that_factor():
+    a, b = Tensor(WIDE, requires_grad=True), Tensor(WIDE + 1, requires_grad=True)
+    loss = np.sum(a * np.exp(b)) + np.sum(a * b) + np.sum(a * a)
+    for _ in range(2):
+        a.grad = b.grad = None
+        loss.backward()
+        assert_allclose(a.grad, np.exp(WIDE + 1) + 3 * WIDE + 1, atol=1e-12)
+        a.grad[...] = b.grad[...] = 0
+    assert_array_equal(a.numpy(), WIDE)
+    assert_array_equal(b.numpy(), WIDE + 1)
+
+
+def test_a_product_with_rules_of_its_own_keeps_them():
+    straight_through = Primitive(np.multiply, lambda g, out, x, y: g, None)
+    assert_array_equal(grad(lambda x: np.sum(straight_through(x, WIDE)))(WIDE), np.ones_like(WIDE))
+
+
+def test_a_second_derivative_where_the_first_is_partly_constant():
+    x, v = WIDE.ravel(), normal(WIDE.size)
+    found = hvp(lambda x: np.sum(3 * x[1:]) - np.mean(x) + 2 * np.sum(x[:-1] ** 2) + np.sum(x * x * x), x, v)
+    assert_allclose(found, np.append(4 * v[:-1], 0) + 6 * x * v, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("product", [lambda w, x: x @ w, lambda w, x: w.T @ x])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_each_samples_outer_product_keeps_its_nans_to_itself(product, dtype):
+    w, X = normal((20, 30)).astype(dtype), normal((100, 20)).astype(dtype)
+    X[3, 5] = np.nan
+    slope = grad(lambda w, x: np.sum(np.cos(product(w, x))).real)
+    found = vmap(slope, in_axes=(None, 0))(w, X)
+    assert found.dtype == dtype
+    assert_allclose(found, [slope(w, x) for x in X], atol=1e-4)
