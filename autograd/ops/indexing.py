@@ -12,7 +12,8 @@ from autograd.engine.dispatch import implements
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
 from autograd.engine.storage import Storage
-from autograd.engine.sums import FEW_TERMS, MANY, Patch, Pile, dtype_for_sum
+from autograd.engine.sums import FEW_TERMS, Patch, Pile, dtype_for_sum
+from autograd.engine.traits import SMALL
 from autograd.engine.views import View, view
 from autograd.graph import Array
 from autograd.tensor import Primitive, Tensor, wrap
@@ -112,7 +113,7 @@ def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) ->
 
 
 def _scatter(*operands: Array, lengths: Sequence[int], shape: tuple[int, ...]) -> np.ndarray:
-    if operands[0].size <= MANY or not is_basic(index := operands[1 : 1 + lengths[0]]):
+    if operands[0].size <= SMALL or not is_basic(index := operands[1 : 1 + lengths[0]]):
         return add_in_place(np.zeros(shape, operands[0].dtype), *operands, lengths=lengths)
     total = _zeros_around(shape, operands[0].dtype, index)
     total[index] = operands[0]

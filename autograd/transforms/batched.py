@@ -1,8 +1,6 @@
-"""A step with which one sweep carries many rows of a Jacobian, along a new first axis of every gradient."""
+"""One backward pass that carries many rows of a Jacobian, along a new first axis of every gradient."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -22,49 +20,40 @@ from autograd.tensor import Tensor
 from autograd.transforms.vmap.rows import over_rows
 
 
-class Elsewhere(Patch):
-    """What the sweep itself is sent. It still sets the order, while `Batched` holds the gradients."""
-
-    merged = ()
-
-
 class Batched:
-    """A step that runs each rule for several `rows` of a Jacobian at once.
+    """A backward pass that runs each rule for several `rows` of a Jacobian at once.
 
     At first each row asks about one element only, its own. As long as the ops keep that so, all the rows fit in one
     array of the node's shape: the diagonal of the matrix that they would make.
     """
 
-    def __init__(self, diagonals: Gradients, rows: range, between: set[Node] | None) -> None:
+    def __init__(self, diagonals: Gradients, rows: range, between: set[Node]) -> None:
         self.diagonals, self.totals = diagonals, Gradients()
         self.rows, self.size, self.between = rows, len(rows), between
         self.is_traced = not is_ordinary()
 
-    def __call__(self, node: Node, _: object, positions: Iterable[int]) -> Parts:
-        op, parents, between = node.op, node.parents, self.between
-        wanted = [i for i in positions if (op.joint or op.rules[i]) and (between is None or parents[i] in between)]
+    def step(self, node: Node) -> None:
+        """Send on whatever a node was sent. Take the nodes newest first, as a sweep does."""
+        if node not in self.totals and node not in self.diagonals:
+            return
+        op, parents = node.op, node.parents
+        wanted = [i for i in parents if (op.joint or op.rules[i]) and parents[i] in self.between]
         if not wanted:
             return
-        out, args = values_of(node)
-        lift = as_tensor if self.is_traced else lambda x: x
+        is_diagonal = node not in self.totals and _spares_a_diagonal(node)
+        g, (out, args) = whole(self.diagonals.pop(node)) if is_diagonal else self.take(node), values_of(node)
         if self.is_traced:
-            out, args = as_tensor(out), [*map(as_tensor, args)]
-        if node not in self.totals and _spares_a_diagonal(node):
-            parts = self._pull_diagonal(node, lift(whole(self.diagonals.pop(node))), out, args, wanted)
-        else:
-            parts = self._pull(node, lift(self.take(node)), out, args, wanted)
-        for i, part in parts:
-            if (parent := parents[i]) not in self.totals and parent not in self.diagonals:
-                yield i, ELSEWHERE
+            g, out, args = as_tensor(g), as_tensor(out), [*map(as_tensor, args)]
+        for i, part in (self._pull_diagonal if is_diagonal else self._pull)(node, g, out, args, wanted):
             sums = self.totals if isinstance(part, Patch) or part.ndim > args[i].ndim else self.diagonals
-            if parent in sums:
-                add_into(sums, parent, part)
+            if parents[i] in sums:
+                add_into(sums, parents[i], part)
             else:
-                sums[parent] = part
+                sums[parents[i]] = part
 
     def take(self, node: Node) -> Array:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
-        diagonal = whole(self.diagonals.pop(node, None))
+        diagonal = whole(self.diagonals.pop(node)) if node in self.diagonals else None
         if node not in self.totals:
             return None if diagonal is None else self._spelled_out(diagonal)
         self.totals[node] = whole(self.totals[node])
@@ -150,9 +139,6 @@ class Batched:
         if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
             return part
         return unbroadcast(part, blank(shape, arg.dtype), node.op).reshape(self.size, *arg.shape)
-
-
-ELSEWHERE = Elsewhere()
 
 
 def _spares_a_diagonal(node: Node) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 import os
 
 import numpy as np
 
-from autograd.backward import sweep
 from autograd.engine.conjugates import conj
 from autograd.engine.interpreters import is_running
 from autograd.engine.masks import has_nan
@@ -19,7 +19,7 @@ from autograd.graph import Array, recording
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.tensor import Tensor
-from autograd.transforms.batched import ELSEWHERE, Batched
+from autograd.transforms.batched import Batched
 from autograd.transforms.forward import pushed
 from autograd.transforms.tape import Tape
 
@@ -31,18 +31,19 @@ FEWEST_ROWS = 3  # fewer are quicker one by one
 def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Array] | None:
     """Some rows of the Jacobians of `y`, or None if they have to be found one by one."""
     assert y.node
-    step = Batched({y.node: np.full(y.shape, seed.conjugate(), y.dtype)}, rows, tape.between)
+    nodes = tape.between or tape.graph
+    batched = Batched({y.node: np.full(y.shape, seed.conjugate(), y.dtype)}, rows, nodes)
     try:
         with np.errstate(all="ignore"):
-            for _ in sweep({y.node: ELSEWHERE}, step):
-                pass
+            for node in sorted(nodes, key=operator.attrgetter("time"), reverse=True):
+                batched.step(node)
     except Unrepeatable:
         return None
     except Exception:
         if not tape.has_users_rules():  # which may take only one row
             raise
         return None
-    sent = {node: step.take(node) for node in tape.nodes}
+    sent = {node: batched.take(node) for node in tape.nodes}
     found = [
         np.zeros((len(rows), x.size), x.dtype) if sent[node] is None else conj(claim(sent, node)).reshape(len(rows), -1)
         for node, x in tape.nodes.items()
