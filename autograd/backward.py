@@ -17,7 +17,10 @@ Wanted = Callable[[Node], object]  # true of the nodes whose gradients the calle
 
 
 def on_arrays(node: Node, g: Array, positions: Iterable[int], retain: bool = False) -> Parts:
-    """The ordinary step: run the op's rules on the arrays that it saw. Large ones are then freed, unless retained."""
+    """The ordinary step: run the op's rules on the arrays that it saw.
+
+    Large ones are then freed, unless retained. Another pass would have to compute them again.
+    """
     if node.cache:
         return node.cache.pull(node, g, positions, retain)
     return node.op.pull(g, node.out, node.args, node.kwargs, positions)
@@ -38,8 +41,9 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
         _, node = heappop(waiting)
         g = totals.pop(node)
         yield node, g
-        for i, part in step(node, whole(g), node.parents):  # indexing sends back only a part: whole() adds the zeros
-            parent, part = node.parents[i], unbroadcast(part, node.args[i], node.op)  # sum over what NumPy stretched
+        # The rule of x[3] sends back just that one entry. whole() fills in zeros for the others.
+        for i, part in step(node, whole(g), node.parents):
+            parent, part = node.parents[i], unbroadcast(part, node.args[i], blame=node.op)  # sum what NumPy stretched
             if parent in totals:
                 add_into(totals, parent, part)  # totals[parent] += part, since it was used twice
                 continue
@@ -53,12 +57,12 @@ def newest_first(node: Node) -> tuple[int, Node]:
     return -node.time, node
 
 
-@np.errstate(all="ignore")  # NumPy's warnings would be false alarms if the second sweep removes the NaN
+@np.errstate(all="ignore")  # no warning about a NaN that may yet be removed, as below
 def gradients(seeds: Gradients, step: Step, wanted: Wanted, masked: bool = False) -> Gradients:
     """Run a sweep to its end, and collect the gradients of the `wanted` nodes.
 
-    An element that np.where left out should send back 0, but 0 * inf is NaN. If that may have happened,
-    it sweeps again, `masked`: more slowly, keeping track of which elements were used.
+    In np.where(x > 0, np.sqrt(x), 0) at x = 0, sqrt is sent 0 but its slope is inf. That makes NaN, where we want 0.
+    If this may have happened, it sweeps again, `masked`: more slowly, keeping track of which elements were used.
     """
     found, selecting = {}, []
     for node, g in sweep(seeds, masks.Masked(step, seeds) if masked else step):

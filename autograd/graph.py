@@ -19,7 +19,8 @@ Options = dict[str, Any]  # an op's keyword arguments, such as axis=0
 clock = itertools.count()  # next(clock) is a number larger than any that it gave before
 
 # A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
-# no_grad() sets this one to an object that tests false for as long as its block is running.
+# This one says whether ops record nodes. no_grad() sets it to an object that tests false only while
+# its block is running. A plain False would stay behind in a task that was started inside the block.
 recording: ContextVar[object] = ContextVar("recording", default=True)
 
 
@@ -37,28 +38,32 @@ class Node:
     Python frees it as soon as you drop its result.
     """
 
+    # With __weakref__, one backward pass can find the graph of the one before, without keeping it alive.
     __slots__ = ("__weakref__", "args", "cache", "kwargs", "notes", "op", "out", "parents", "scope", "tensor", "time")
 
     def __init__(self, op: Primitive, args: list[Array], kwargs: Options, out: Array, parents: dict[int, Node]) -> None:
         self.op, self.args, self.kwargs, self.out = op, args, kwargs, out
         self.parents = parents  # position -> node, for each argument that needs a gradient
         self.time = next(clock)  # so a node is always newer than its parents
-        self.tensor: Callable[[], Tensor | None] = nobody  # call it to get the Tensor whose .grad this node fills
+        self.tensor: Callable[[], Tensor | None] = no_tensor_yet  # returns the Tensor whose .grad this node fills
         self.cache: Cache | None = None  # if large arrays were dropped to save memory, this supplies them again
         self.scope = layers.running  # the layers that it was made inside
         self.notes: Options = {}  # for features to write on, such as the name that a picture shows
 
 
-def nobody() -> None:
-    """In place of a weak reference, for a node that has no Tensor."""
+def no_tensor_yet() -> None:
+    """`node.tensor` until a Tensor is made for the node. It then becomes a weak reference to that."""
 
 
-def disowned() -> None:
-    """The same, once its Tensor has been written to. `wrap` gives it no other: its gradient is out of date."""
+def tensor_moved_on() -> None:
+    """`node.tensor` after `t[i] = v` has given t a new node. The old node must never fill a `.grad` again."""
 
 
 def ancestors(roots: Iterable[Node], since: int = 0) -> set[Node]:
-    """The roots and all that they were made from, back to `since`: a `clock` reading, such as when `grad` began."""
+    """The roots and all that they were made from. A node older than `since` is included, but not its parents.
+
+    `grad(f)`, which turns a function into its gradient, uses that to skip all that happened before f was called.
+    """
     found, queue = set(), list(roots)
     for node in queue:  # which grows on the way
         if node not in found:

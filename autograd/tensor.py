@@ -14,7 +14,7 @@ from autograd.engine import cache, errors, inputs, lifetimes
 from autograd.engine.members import Members
 from autograd.engine.storage import Storage, accumulate
 from autograd.engine.traits import HasTraits, Traits
-from autograd.graph import Array, Node, Options, disowned, nobody, recording
+from autograd.graph import Array, Node, Options, no_tensor_yet, recording, tensor_moved_on
 
 Rule = Callable[..., Array] | None
 
@@ -48,10 +48,11 @@ class Tensor(Members):
         You can go through the graph again until another graph's backward pass. `retain_graph` keeps it for good.
         """
         root, seed = inputs.start_of_pass(self, gradient)  # its node, and 1 unless a gradient is given
-        step = on_retained_arrays if retain_graph else on_arrays
+        step = on_retained_arrays if retain_graph else on_arrays  # the first spares the next pass some work
         found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
         accumulate(found, interpreter.get().storage_of)  # .grad += g. Only now, so a pass that fails changes nothing
-        lifetimes.finish_pass(root, found, retain_graph)  # free the last pass's graph, but for what this one shares
+        # Free the graph of the previous backward(), in case you still hold its loss. Nodes that this one uses stay.
+        lifetimes.finish_pass(root, found, retain_graph)
 
     @property
     def storage(self) -> Storage:
@@ -81,15 +82,15 @@ def wrap(value: Array, node: Node | None = None, kind: type[Tensor] = Tensor) ->
     """A Tensor, or a subclass such as Parameter, around a value that nobody will write to. So it needs no copy."""
     tensor = object.__new__(kind)
     tensor._storage, tensor.node = Storage(value), node
-    if node and node.tensor is nobody:
+    if node and node.tensor is no_tensor_yet:  # second derivatives wrap a node again. Its first Tensor gets the .grad
         node.tensor = ref(tensor)  # a weak reference, which does not keep the Tensor alive
     return tensor
 
 
 def attach(tensor: Tensor, node: Node | None) -> None:
     """Give `tensor` a new history, as `t[i] = v` does. Its old node no longer fills its `.grad`."""
-    if tensor.node and tensor.node.tensor() is tensor:
-        tensor.node.tensor = disowned
+    if tensor.node and tensor.node.tensor() is tensor:  # and not another Tensor that shares the node
+        tensor.node.tensor = tensor_moved_on
     tensor.node = node
     if node:
         node.tensor = ref(tensor)
@@ -149,7 +150,7 @@ class Interpreter:
     def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
         should_record = op.rules and recording.get()
-        # A node keeps the numbers. So may an op that only `moves` them about, as reshape does, in the view it returns.
+        # A node keeps the numbers. So does a view of them, which reshape and other ops that only `move` them return.
         will_keep = should_record or op.moves
         values: list[Array] = []  # each argument's numbers. So in the loop, len(values) is the position of `arg`
         parents, not_tensors, size = {}, [], 0
@@ -179,7 +180,7 @@ class Interpreter:
         if not parents or out.dtype.kind not in "fc":  # integers and booleans have no gradient
             return op.wrap(out)
         node = Node(op, values, kwargs, out, parents)
-        if size + out.size > op.small:  # how many elements count as few: usually 16,384
+        if size + out.size > op.small:  # a number of elements, usually 16,384
             cache.trim(node, args)  # forget the large arrays that no rule reads, if they can be computed again
         return op.wrap(out, node)
 
@@ -196,5 +197,6 @@ interpreter = ContextVar("interpreter", default=ORDINARY)  # the one in charge
 
 def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """The step for grad(grad(f)). The rules run on Tensors, so they are recorded, and the gradient has a gradient."""
-    out, args = inputs.as_tensors(node)  # each tied to its node: tanh's slope depends on x by way of `out`
+    # Give `out` and `args` their history back. tanh's rule is g * (1 - out²), which depends on x through `out`.
+    out, args = inputs.as_tensors(node)
     return node.op.pull(inputs.as_tensor(g), out, args, node.kwargs, positions)

@@ -89,12 +89,12 @@ def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
         totals[node] = totals[node] + part
 
 
-def unbroadcast(gradient: Array, arg: Array, op: Primitive) -> Array:
-    """Give a rule's result its argument's shape and dtype: what was broadcast is summed. `op` is for the error."""
+def unbroadcast(gradient: Array, arg: Array, blame: Primitive) -> Array:
+    """Give a rule's result its argument's shape and dtype: what was broadcast is summed. An error names `blame`."""
     if (given := gradient.shape) != (shape := arg.shape):
         if issubclass(type(gradient), Patch):
             return gradient
-        gradient = _summed_to(gradient, given, shape, op)
+        gradient = _summed_to(gradient, given, shape, blame)
     if gradient.dtype is arg.dtype:
         return gradient
     return (gradient if arg.dtype.kind == "c" else gradient.real).astype(arg.dtype)
