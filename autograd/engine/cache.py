@@ -6,6 +6,7 @@ until the backward pass has been by. If anyone asks after that, the recorded ops
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import FunctionType
@@ -54,7 +55,7 @@ class Cache:
             return op.pull(g, out, args, node.kwargs, positions)
         # The gradient of a sum repeats one number. Let the rule work on that, and not on a million copies.
         once = g[tuple(slice(None if stride else 1) for stride in g.strides)]
-        if op is FUNCTIONS["product"] and once.size == 1 and once.item() == 1:  # as in np.sum(x * y)
+        if op is FUNCTIONS["our multiply"] and once.size == 1 and once.item() == 1:  # as in np.sum(x * y)
             parts: Iterable = [(i, np.asarray(args[1 - i], g.dtype)) for i in positions]
         else:
             parts = op.pull(once, out, args, node.kwargs, positions)
@@ -101,8 +102,10 @@ def trim(node: Node, operands: Sequence[Array] | None, small: int | None = None,
         can_replay = args[i].size > most and parent.parents and parent.time > since
         if can_replay and (operands is None or is_as_made(operands[i])):
             dropped.append(i)
-    # An op lowers `small` lest its result pin an old version of an argument. That is no harm if the argument stays.
-    if op.pure and out.size > (SMALL if small is None and not dropped else most):
+    # Indexing drops even small results, since a view keeps its whole source alive. If that stays, there is no need.
+    if small is None and op.like is operator.getitem and not dropped:
+        most = SMALL
+    if op.pure and out.size > most:
         dropped.append(OUT)
     if not dropped:
         return
@@ -181,11 +184,11 @@ def _known_result(node: Node) -> Array:
 
 def unread(op: Primitive, positions: Collection[int]) -> frozenset[int]:
     """The positions whose numbers the rules for these arguments never look at."""
-    if op.unread is None:
-        op.unread = [_unread_by(rule, op) for rule in op.rules]
-    if op.joint or not positions:
-        return op.unread[0]
-    return frozenset.intersection(*map(op.unread.__getitem__, positions))
+    if op.unread_by_rule is None:
+        op.unread_by_rule = [_unread_by(rule, op) for rule in op.rules]
+    if op.joint or not positions:  # with no positions no rule runs, so any answer will do
+        return op.unread_by_rule[0]
+    return frozenset.intersection(*map(op.unread_by_rule.__getitem__, positions))
 
 
 def _unread_by(rule: Callable[..., Array] | None, op: Primitive) -> frozenset[int]:

@@ -185,15 +185,14 @@ def _scatter(call: Call, marks: Marks, size: int) -> Call | None:
     )
 
 
-_outer_product = multiply.but(forward=functools.partial(pairwise, np.multiply))  # as in each sample's gradient
+_multiply_rows = multiply.but(forward=functools.partial(pairwise, np.multiply))  # rows are often short
 
 _RULES: dict[object, Rule] = {
-    multiply: lambda call, marks, size: _broadcasting(call._replace(op=_outer_product), marks, size),
+    multiply: lambda call, marks, size: _broadcasting(call._replace(op=_multiply_rows), marks, size),
     **dict.fromkeys((np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero), _reduction),
     **dict.fromkeys((np.reshape, np.broadcast_to), _reshape),
     **dict.fromkeys((np.matmul, np.dot, np.einsum), _product),
     **dict.fromkeys((scatter, add_at), _scatter),
-    np.outer: functools.partial(_broadcasting, core=(1, 1)),
     np.transpose: _transpose,
     operator.getitem: _gather,
     operator.setitem: _assign,

@@ -15,20 +15,23 @@ from autograd.ops.einsum import contract
 from autograd.ops.shapes import part, shaped
 from autograd.tensor import Primitive
 
-# Of two vectors, or of each pair in two stacks. It is one op so that vmap, for each sample's gradient, sees it whole.
-_outer = Primitive(
-    lambda a, b: outer_products(a[..., None], b[..., None, :]) if b.ndim > 1 else a[..., None] * b,
-    lambda g, out, a, b: g @ b if b.ndim == 1 else (g @ b[..., None])[..., 0],
-    lambda g, out, a, b: a @ g if a.ndim == 1 else (a[..., None, :] @ g)[..., 0, :],
-    name="outer",
-    like=np.outer,
-    inline=True,
-)
+
+def _column_times_row(a: Array, b: Array) -> Array:
+    return a[..., None] * b if b.ndim == 1 else outer_products(a[..., None], b[..., None, :])
+
+
+_outer_in_one_op = Primitive(_column_times_row, name="outer", inline=True, core=(1, 1))
+
+
+def _outer_for_gradient(a: Array, b: Array) -> Array:
+    """Of two vectors, or of each pair in two stacks. Unless it needs a gradient itself, vmap is quicker with one op."""
+    is_recorded = getattr(a, "requires_grad", False) or getattr(b, "requires_grad", False)
+    return (_column_times_row if is_recorded else _outer_in_one_op)(a, b)
 
 
 def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
-        return g * b if a.ndim == 1 else _outer(g, b)
+        return g * b if a.ndim == 1 else _outer_for_gradient(g, b)
     if a.ndim == 1:
         return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
     return g.dot(b.T) if g.ndim == 2 else g @ b.mT
@@ -36,7 +39,7 @@ def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
-        return g * a if b.ndim == 1 else _outer(a, g)
+        return g * a if b.ndim == 1 else _outer_for_gradient(a, g)
     if b.ndim == 1:
         return long_product(g, a) if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
     return a.T.dot(g) if g.ndim == 2 else a.mT @ g

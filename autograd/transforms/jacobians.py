@@ -15,7 +15,7 @@ from autograd.engine.interpreters import is_running
 from autograd.engine.masks import has_nan
 from autograd.engine.observers import is_ordinary
 from autograd.engine.ownership import claim
-from autograd.graph import Array, recording
+from autograd.graph import Array, Node, ancestors, recording
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
 from autograd.tensor import Tensor
@@ -28,10 +28,9 @@ CHUNK, CHUNK_UNDER_JIT = 1 << 17, 1 << 23
 FEWEST_ROWS = 3  # fewer are quicker one by one
 
 
-def _all_at_once(tape: Tape, y: Tensor, rows: range, seed: complex) -> list[Array] | None:
-    """Some rows of the Jacobians of `y`, or None if they have to be found one by one."""
+def _all_at_once(tape: Tape, y: Tensor, nodes: set[Node], rows: range, seed: complex) -> list[Array] | None:
+    """Some rows of the Jacobians of `y`, which `nodes` lead to, or None if they have to be found one by one."""
     assert y.node
-    nodes = tape.between or tape.graph
     batched = Batched({y.node: np.full(y.shape, seed.conjugate(), y.dtype)}, rows, nodes)
     try:
         with np.errstate(all="ignore"):
@@ -74,13 +73,14 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
     # A pass that is recorded needs its masks, and debug has to see each pass.
     if y.size < FEWEST_ROWS or (tape.is_open and recording.get()) or not (is_traced or is_ordinary()):
         return _one_by_one(tape, k, range(y.size), seed)
-    return _joined(
-        [_all_at_once(tape, y, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in _chunks(tape, y.size)]
-    )
+    nodes = tape.graph if len(tape.outputs) == 1 else ancestors([y.node], tape.since)
+    nodes = nodes if tape.between is None else nodes & tape.between
+    chunks = _chunks(nodes, y.size)
+    return _joined([_all_at_once(tape, y, nodes, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in chunks])
 
 
-def _chunks(tape: Tape, count: int) -> list[range]:
-    largest = max(node.out.size for node in tape.between or tape.graph)
+def _chunks(nodes: set[Node], count: int) -> list[range]:
+    largest = max(node.out.size for node in nodes)
     most = max((CHUNK_UNDER_JIT if is_running(Tracer) else CHUNK) // max(largest, 1), 1 if largest > CHUNK else 8)
     step = math.ceil(count / math.ceil(count / most))
     return [range(start, min(start + step, count)) for start in range(0, count, step)]
@@ -91,7 +91,7 @@ def _forwards(tape: Tape, columns: int) -> list[Array] | None:
     if not (columns and tape.graph):
         return None
     edges, chunks = [0, *itertools.accumulate(x.size for x in tape.nodes.values())], []
-    for chunk in _chunks(tape, columns):
+    for chunk in _chunks(tape.between or tape.graph, columns):
         tangents = [
             np.eye(len(chunk), x.size, chunk.start - start, x.dtype).reshape(len(chunk), *x.shape)
             for x, start in zip(tape.nodes.values(), edges, strict=False)

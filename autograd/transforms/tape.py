@@ -59,8 +59,8 @@ def _as_output(y: object) -> Tensor:
     return wrap(y.storage.read(), y.node) if isinstance(y, Tensor) else Tensor(y)
 
 
-def _recorded(node: Node, g: Array, positions: Iterable[int]) -> Parts:
-    """`on_tensors`, unless the result can't depend on any input, as just below a final sum. Arrays are quicker."""
+def _on_tensors_unless_constant(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+    """At the start of a pass, as all through sum(3 * x), the gradient depends on no input. Arrays will do."""
     is_constant = not isinstance(g, Tensor) and unread(node.op, node.parents).issuperset([OUT, *node.parents])
     return (on_retained_arrays if is_constant else on_tensors)(node, g, positions)
 
@@ -195,7 +195,7 @@ class Tape:
             # A pass that will be differentiated again is recorded. If it may leave elements out, it is masked
             # from the start, since an unused element may do no harm until the next derivative.
             return (
-                _recorded if self.is_open else _on_constants,
+                _on_tensors_unless_constant if self.is_open else _on_constants,
                 seeds,
                 may_leave_out(seeds, self.between or self.graph),
             )

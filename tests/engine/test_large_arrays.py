@@ -5,9 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import Memory
 from numpy.testing import assert_allclose, assert_array_equal
 
-from autograd import Primitive, Tensor, grad, hvp, jit, vmap
+from autograd import Primitive, Tensor, grad, hessian, hvp, jit, jvp, vmap
 from autograd.engine import threads
 
 normal = np.random.default_rng(0).standard_normal
@@ -92,3 +93,37 @@ def test_each_samples_outer_product_keeps_its_nans_to_itself(product, dtype):
     found = vmap(slope, in_axes=(None, 0))(w, X)
     assert found.dtype == dtype
     assert_allclose(found, [slope(w, x) for x in X], atol=1e-4)
+
+
+@pytest.mark.parametrize("product", [lambda W, v: W @ v, lambda W, v: v @ W])
+def test_an_outer_product_in_a_recorded_pass_leaves_unused_nans_out(product):
+    v = np.array([1, np.nan])
+    assert_array_equal(jvp(lambda W: product(W, v), (np.ones((2, 2)),), (np.eye(2),))[1], v)
+    slopes = lambda u: grad(lambda W: u @ product(W, v))(np.ones((2, 2)))  # noqa: E731
+    assert_array_equal(grad(lambda u: np.where(np.eye(2) > 0, slopes(u), 0).sum())(np.ones(2)), v)
+
+
+def test_a_long_float32_sum_through_an_outer_product_does_not_drift():
+    A, c = np.ones((10**6, 2), np.float32), np.full(10**6, 0.1, np.float32)
+    assert_allclose(grad(lambda v: grad(lambda A: c @ (A @ v))(A).sum())(A[0]), 1e5, rtol=1e-6)
+
+
+def test_a_graph_keeps_no_result_of_a_write_to_a_middling_array():
+    def f(x):
+        total = 0
+        for i in range(len(x)):
+            z = np.zeros_like(x)
+            z[i] = x[i]
+            total = total + np.sum(z[i] ** 2)
+        return total
+
+    x = normal((200, 32))
+    with Memory() as memory:
+        assert_allclose(grad(f)(x), 2 * x)
+    assert memory.peak < 1.5 * len(x) * x.nbytes
+
+
+def test_an_op_with_other_rules_forgets_what_the_old_ones_read():
+    first = Primitive(np.square, lambda g, out, x: g * 2)
+    assert hessian(first)(3.0) == 0
+    assert hessian(first.but(rules=[lambda g, out, x: g * 2 * x]))(3.0) == 2

@@ -16,7 +16,7 @@ from autograd.engine.cache import IN_PLACE
 from autograd.engine.dispatch import FUNCTIONS, describe, find
 from autograd.engine.trees import leaves, tree_map
 from autograd.graph import ancestors
-from autograd.ops.batching import _outer_product
+from autograd.ops.batching import _multiply_rows
 from autograd.ops.indexing import AddedAt, _gather_now
 from autograd.testing import check_op
 
@@ -87,7 +87,7 @@ def test_every_function_has_a_row():
 def all_rules():
     """Each rule of each Primitive that the engine's ops and nn define."""
     ops = [op for op in gc.get_objects() if type(op) is Primitive]
-    twins = _gather_now, _outer_product  # these, and the ops that write in place, borrow their rules
+    twins = _gather_now, _multiply_rows  # these, and the ops that write in place, borrow their rules
     ops = [op for op in ops if op.forward not in IN_PLACE.values() and op not in twins]
     rules = [(op, i) for op in ops for i, rule in enumerate(op.rules) if rule and rule.__module__.startswith(HOMES)]
     rules = [(op, i) for op, i in rules if op.rules[i].__name__ != "refuse"]
