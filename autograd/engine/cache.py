@@ -184,11 +184,12 @@ def _known_result(node: Node) -> Array:
 
 def unread(op: Primitive, positions: Collection[int]) -> frozenset[int]:
     """The positions whose numbers the rules for these arguments never look at."""
-    if op.unread_by_rule is None:
-        op.unread_by_rule = [_unread_by(rule, op) for rule in op.rules]
+    rules, by_rule = op.unread_by_rule
+    if rules is not op.rules:
+        rules, by_rule = op.unread_by_rule = op.rules, [_unread_by(rule, op) for rule in op.rules]
     if op.joint or not positions:  # with no positions no rule runs, so any answer will do
-        return op.unread_by_rule[0]
-    return frozenset.intersection(*map(op.unread_by_rule.__getitem__, positions))
+        return by_rule[0]
+    return frozenset.intersection(*map(by_rule.__getitem__, positions))
 
 
 def _unread_by(rule: Callable[..., Array] | None, op: Primitive) -> frozenset[int]:

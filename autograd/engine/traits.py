@@ -66,12 +66,12 @@ class HasTraits:
         self.ties = traits.get("ties")  # ties(out, *args, **kwargs) is true wherever it is exactly at a kink
         self.squared = traits.get("squared")  # for a length: its square, written without the kink
         self.small = traits.get("small", SMALL)
-        self.unread_by_rule: list[frozenset[int]] | None = None  # `cache.unread` fills it in
+        self.unread_by_rule: tuple[object, list[frozenset[int]]] = None, []  # `cache.unread` fills it in
 
     def but(self, **changes: object) -> Self:
         """The same op, with some attributes changed."""
         twin = copy.copy(self)
-        vars(twin).update(changes, unread_by_rule=None)
+        vars(twin).update(changes)
         return twin
 
     def __repr__(self) -> str:

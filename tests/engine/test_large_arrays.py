@@ -126,4 +126,5 @@ def test_a_graph_keeps_no_result_of_a_write_to_a_middling_array():
 def test_an_op_with_other_rules_forgets_what_the_old_ones_read():
     first = Primitive(np.square, lambda g, out, x: g * 2)
     assert hessian(first)(3.0) == 0
-    assert hessian(first.but(rules=[lambda g, out, x: g * 2 * x]))(3.0) == 2
+    first.rules = [lambda g, out, x: g * 2 * x]
+    assert hessian(first)(3.0) == 2
