@@ -12,7 +12,7 @@ from autograd.engine.buffering import pairwise
 from autograd.engine.dispatch import FUNCTIONS, Function, implements
 from autograd.engine.inputs import check_dtype
 from autograd.engine.runs import nested_run
-from autograd.engine.threads import shared_out
+from autograd.engine.threads import SLOW, shared_out
 from autograd.engine.traits import Traits
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
@@ -43,8 +43,6 @@ def _difference(x: Array, y: Array) -> Array:
     return pairwise(np.subtract, x, y) if type(x) is np.ndarray and x.ndim > 2 else x - y  # as in x[:, None] - y
 
 
-_sin, _cos = functools.partial(shared_out, np.sin), functools.partial(shared_out, np.cos)
-
 # The same results, sooner. An operator is ten times quicker on single numbers.
 QUICKER: dict[np.ufunc, Function] = {
     np.add: operator.add,
@@ -52,9 +50,9 @@ QUICKER: dict[np.ufunc, Function] = {
     np.multiply: operator.mul,
     np.divide: operator.truediv,
     np.negative: operator.neg,
-    np.sin: _sin,
-    np.cos: _cos,
+    **{function: functools.partial(shared_out, function) for function in SLOW},
 }
+_sin, _cos = QUICKER[np.sin], QUICKER[np.cos]
 
 
 def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primitive:

@@ -34,6 +34,15 @@ def test_a_sine_on_several_threads_has_numpys_values_and_layout(x):
 
 
 @pytest.mark.usefixtures("three_threads")
+@pytest.mark.parametrize("function", [np.hypot, np.logaddexp, np.logaddexp2, np.remainder])
+@pytest.mark.parametrize("y", [WIDE + 5, np.asfortranarray(WIDE + 5), WIDE[0] + 5, 2, 0.3, np.float32(2)])
+def test_so_has_a_slow_function_of_two_operands(function, y):
+    compiled = jit(lambda x: function(x, y) * 2, backend="numpy")
+    for found in (function(Tensor(WIDE), y).numpy() * 2, compiled(WIDE), compiled(WIDE)):
+        assert_array_equal(found, function(WIDE, y) * 2, strict=True)
+
+
+@pytest.mark.usefixtures("three_threads")
 @pytest.mark.filterwarnings("error")
 def test_errstate_reaches_every_thread():
     x = Tensor(np.append(WIDE, np.inf))
