@@ -55,6 +55,8 @@ class Cache:
             return op.pull(g, out, args, node.kwargs, positions)
         # The gradient of a sum repeats one number. Let the rule work on that, and not on a million copies.
         once = g[tuple(slice(None if stride else 1) for stride in g.strides)]
+        if self.is_needed and once.size > 1 and once.shape[-1] == 1 and g.shape[-1] <= 8:
+            once = once.repeat(g.shape[-1], -1)  # NumPy is slow to broadcast along short rows
         if op is FUNCTIONS["our multiply"] and once.size == 1 and once.item() == 1:  # as in np.sum(x * y)
             parts: Iterable = [(i, np.asarray(args[1 - i], g.dtype)) for i in positions]
         else:

@@ -137,3 +137,10 @@ def test_an_op_with_other_rules_forgets_what_the_old_ones_read():
     assert hessian(first)(3.0) == 0
     first.rules = [lambda g, out, x: g * 2 * x]
     assert hessian(first)(3.0) == 2
+
+
+@pytest.mark.parametrize("width", [1, 3, 9])
+def test_a_rule_below_a_sum_over_short_rows(width):
+    x = normal((200, 100, width))
+    found = grad(lambda x: np.sum(np.sqrt(np.sum((x + 1) ** 2, axis=-1))))(x)
+    assert_allclose(found, (x + 1) / np.linalg.norm(x + 1, axis=-1, keepdims=True))
