@@ -43,7 +43,8 @@ def sweep(seeds: Gradients, step: Step = on_arrays) -> Iterator[tuple[Node, Arra
         yield node, g
         # The rule of x[3] sends back just that one entry. whole() fills in zeros for the others.
         for i, part in step(node, whole(g), node.parents):
-            parent, part = node.parents[i], unbroadcast(part, node.args[i], blame=node.op)  # sum what NumPy stretched
+            # Sum over the axes that NumPy stretched. If the shape still doesn't fit, the error names the op.
+            parent, part = node.parents[i], unbroadcast(part, node.args[i], blame=node.op)
             if parent in totals:
                 add_into(totals, parent, part)  # totals[parent] += part, since it was used twice
                 continue

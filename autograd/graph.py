@@ -20,12 +20,14 @@ clock = itertools.count()  # next(clock) is a number larger than any that it gav
 
 # A ContextVar is a global variable of which each thread and each asyncio task has its own copy.
 # This one says whether ops record nodes. no_grad() sets it to an object that tests false only while
-# its block is running. A plain False would stay behind in a task that was started inside the block.
+# its block is running. A task started inside the block copies the value, and False would stay for good.
 recording: ContextVar[object] = ContextVar("recording", default=True)
 
 
 class Layers(threading.local):
-    running: Scope = None  # only for pictures, which draw a box round the ops of each layer
+    """The network's layers, such as Linear, that this thread is inside. Pictures draw a box round the ops of each."""
+
+    running: Scope = None
 
 
 layers = Layers()

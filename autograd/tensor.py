@@ -51,8 +51,8 @@ class Tensor(Members):
         step = on_retained_arrays if retain_graph else on_arrays  # the first spares the next pass some work
         found = interpreter.get().gradients({root: seed}, step, wanted=has_tensor)
         accumulate(found, interpreter.get().storage_of)  # .grad += g. Only now, so a pass that fails changes nothing
-        # Free the graph of the previous backward(), in case you still hold its loss. Nodes that this one uses stay.
-        lifetimes.finish_pass(root, found, retain_graph)
+        # Free the graph of the previous backward(), in case you still hold its loss. Nodes that this one found stay.
+        lifetimes.finish_pass(root, held=found, retain=retain_graph)
 
     @property
     def storage(self) -> Storage:
@@ -150,7 +150,7 @@ class Interpreter:
     def apply(self, op: Primitive, args: Sequence[Array], kwargs: Options) -> Array:
         """Compute `op` on the numbers in `args`, and record a node if any of them needs a gradient."""
         should_record = op.rules and recording.get()
-        # A node keeps the numbers. So does a view of them, which reshape and other ops that only `move` them return.
+        # The numbers outlive this call in a node, or in the view returned by an op that only `moves` them, as reshape.
         will_keep = should_record or op.moves
         values: list[Array] = []  # each argument's numbers. So in the loop, len(values) is the position of `arg`
         parents, not_tensors, size = {}, [], 0
@@ -166,7 +166,8 @@ class Interpreter:
                 values.append(arg)
         if len(not_tensors) == len(args):  # no Tensors, so this is plain NumPy
             return op.forward(*args, **kwargs)
-        for i in not_tensors:  # a node gets its own copy of an ndarray, since you may write to yours later
+        for i in not_tensors:  # make arrays of lists, and refuse what this op can't take
+            # A node gets its own copy of an ndarray, since you may write to yours later.
             values[i] = inputs.operand(args[i], op, keep=bool(parents))
 
         try:
@@ -188,7 +189,7 @@ class Interpreter:
         return gradients(seeds, step, wanted, masked)  # the function in backward.py
 
     def storage_of(self, tensor: Tensor) -> Storage:
-        return tensor._storage  # jit gives a private copy instead
+        return tensor._storage  # jit, which rehearses a function to compile it, gives a copy so as to change nothing
 
 
 ORDINARY = Interpreter()
@@ -199,4 +200,5 @@ def on_tensors(node: Node, g: Array, positions: Iterable[int]) -> Parts:
     """The step for grad(grad(f)). The rules run on Tensors, so they are recorded, and the gradient has a gradient."""
     # Give `out` and `args` their history back. tanh's rule is g * (1 - out²), which depends on x through `out`.
     out, args = inputs.as_tensors(node)
-    return node.op.pull(inputs.as_tensor(g), out, args, node.kwargs, positions)
+    g = inputs.as_tensor(g)  # the first is a plain 1, and a rule takes either arrays or Tensors, not both
+    return node.op.pull(g, out, args, node.kwargs, positions)
