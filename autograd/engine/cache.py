@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd.engine.bytecode import ignored_parameters
-from autograd.engine.dispatch import FUNCTIONS
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
+from autograd.engine.sums import pull_repeated
 from autograd.engine.traits import SMALL
 from autograd.graph import Array, Node
 
@@ -51,17 +51,9 @@ class Cache:
 
     def pull(self, node: Node, g: Array, positions: Iterable[int], keep: bool) -> Iterable[tuple[int, Array]]:
         op, (out, args) = node.op, self.recall(node, keep)
-        if not (op.elementwise and op.is_plain and type(g) is np.ndarray and 0 in g.strides):
-            return op.pull(g, out, args, node.kwargs, positions)
-        # The gradient of a sum repeats one number. Let the rule work on that, and not on a million copies.
-        once = g[tuple(slice(None if stride else 1) for stride in g.strides)]
-        if self.is_needed and once.size > 1 and once.shape[-1] == 1 and g.shape[-1] <= 8:
-            once = once.repeat(g.shape[-1], -1)  # NumPy is slow to broadcast along short rows
-        if op is FUNCTIONS["our multiply"] and once.size == 1 and once.item() == 1:  # as in np.sum(x * y)
-            parts: Iterable = [(i, np.asarray(args[1 - i], g.dtype)) for i in positions]
-        else:
-            parts = op.pull(once, out, args, node.kwargs, positions)
-        return ((i, part if part.shape == g.shape else np.broadcast_to(part, g.shape)) for i, part in parts)
+        if op.elementwise and op.is_plain and type(g) is np.ndarray and 0 in g.strides:
+            return pull_repeated(node, g, out, args, positions, reads_large=self.is_needed)
+        return op.pull(g, out, args, node.kwargs, positions)
 
     def stored(self, node: Node) -> Sequence[Array]:
         """The arguments, with blanks at the positions that were dropped."""

@@ -17,8 +17,7 @@ from autograd.engine.runs import cut
 from autograd.engine.snapshots import snapshot
 from autograd.graph import Array, Node, recording
 
-OPTIONS = frozenset({int, float, complex, bool, str, type(None), type(...), slice})
-IMMUTABLE = OPTIONS | {np.float32, np.float64, np.int64}
+IMMUTABLE = frozenset({int, float, complex, bool, str, type(None), type(...), np.float32, np.float64, np.int64, slice})
 
 
 def check_dtype(dtype: np.dtype) -> None:
@@ -89,7 +88,7 @@ def as_tensors(node: Node, tied: bool = True) -> Values:
     (out, args), ignored = values_of(node), unread(node.op, node.parents)
     parents, tensors = node.parents if tied else {}, [*args]
     for i, arg in enumerate(args):
-        if i not in ignored and (i in parents or type(arg) not in OPTIONS):
+        if i not in ignored:
             tensors[i] = as_tensor(arg, parents.get(i))
     if OUT not in ignored:
         out = as_tensor(out, node, node.op.wrap) if tied else as_tensor(out)

@@ -17,10 +17,13 @@ SLOW = np.sin, np.cos, np.hypot, np.logaddexp, np.logaddexp2, np.remainder
 SHARE = 40_000  # elements that repay starting a thread
 
 
+def is_worth_sharing(x: Array) -> bool:
+    return type(x) is np.ndarray and x.size >= 2 * SHARE and x.dtype == float and x.flags.forc and THREADS > 1
+
+
 def shared_out(ufunc: np.ufunc, x: Array, *others: Array) -> Array:
     """`ufunc(x, *others)`, with a part of a large array for each core."""
-    is_large = type(x) is np.ndarray and x.size >= 2 * SHARE and x.dtype == float and x.flags.forc
-    if is_large and THREADS > 1 and all(type(y) in (int, float) or _is_like(y, x) for y in others):
+    if is_worth_sharing(x) and all(type(y) in (int, float) or _is_like(y, x) for y in others):
         with contextlib.suppress(RuntimeError):  # no thread can start, as once the main one has ended
             return _in_parts(ufunc, [x, *others], min(x.size // SHARE, THREADS))
     return ufunc(x, *others)

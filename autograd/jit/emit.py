@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd.engine.cache import IN_PLACE
-from autograd.engine.threads import SHARE, SLOW
+from autograd.engine.threads import SLOW, is_worth_sharing
 from autograd.jit.memory import Memory
 from autograd.ops.randomness import sample
 from autograd.program.notation import ATOM, SIGN, Expression, Notation, numpy_name
@@ -170,7 +170,7 @@ class Emitter(Notation):
         if step.like is np.max and out and _in_short_rows(step):  # one call for all the rows, not one for each
             starts = self.hold(np.arange(0, step.args[0].value.size, step.args[0].shape[-1]), "row_starts#")
             return f"np.maximum.reduceat({first}.ravel(), {starts}, {out[0]}.ravel()).reshape{step.out.shape}"
-        if step.is_ufunc and step.like in SLOW and step.out.value.size >= 2 * SHARE:
+        if step.is_ufunc and step.like in SLOW and is_worth_sharing(step.out.value):
             result = _call(self.hold(step.op.forward, f"{step.op.name}_on_all_cores"), *map(self.spell, step.args))
             return _call("np.positive", result, *out) if out else result
         if step.like in REDUCTIONS:

@@ -11,6 +11,7 @@ from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.sums import long_product
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, as_array, axes_of, integers, refuse
+from autograd.ops.constants import needs_gradient
 from autograd.ops.einsum import contract
 from autograd.ops.shapes import part, shaped
 from autograd.tensor import Primitive
@@ -25,8 +26,7 @@ _outer_in_one_op = Primitive(_column_times_row, name="outer", inline=True, core=
 
 def _outer_for_gradient(a: Array, b: Array) -> Array:
     """Of two vectors, or of each pair in two stacks. Unless it needs a gradient itself, vmap is quicker with one op."""
-    is_recorded = getattr(a, "requires_grad", False) or getattr(b, "requires_grad", False)
-    return (_column_times_row if is_recorded else _outer_in_one_op)(a, b)
+    return (_column_times_row if needs_gradient((a, b)) else _outer_in_one_op)(a, b)
 
 
 def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:

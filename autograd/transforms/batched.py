@@ -7,7 +7,7 @@ import numpy as np
 from autograd.backward import Gradients, Parts
 from autograd.engine.bundles import Bundle, OneOf, pick
 from autograd.engine.cache import OUT, unread, values_of
-from autograd.engine.inputs import as_tensor
+from autograd.engine.inputs import as_tensor, as_tensors
 from autograd.engine.observers import is_ordinary
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
@@ -41,9 +41,11 @@ class Batched:
         if not wanted:
             return
         is_diagonal = node not in self.totals and _spares_a_diagonal(node)
-        g, (out, args) = whole(self.diagonals.pop(node)) if is_diagonal else self.take(node), values_of(node)
+        g = whole(self.diagonals.pop(node)) if is_diagonal else self.take(node)
         if self.is_traced:
-            g, out, args = as_tensor(g), as_tensor(out), [*map(as_tensor, args)]
+            g, (out, args) = as_tensor(g), as_tensors(node, tied=False)
+        else:
+            out, args = values_of(node)
         for i, part in (self._pull_diagonal if is_diagonal else self._pull)(node, g, out, args, wanted):
             sums = self.totals if isinstance(part, Patch) or part.ndim > args[i].ndim else self.diagonals
             if parents[i] in sums:
