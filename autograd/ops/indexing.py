@@ -50,7 +50,7 @@ def is_basic(index: Sequence[object]) -> bool:
     return BASIC.issuperset(map(type, index))
 
 
-def _may_repeat(index: Index) -> bool:
+def may_repeat(index: Sequence[Array]) -> bool:
     return not is_basic(index) and any(getattr(part, "ndim", 0) and part.dtype != bool for part in index)
 
 
@@ -97,7 +97,7 @@ def add_in_place(total: np.ndarray, *operands: Array, lengths: Sequence[int]) ->
         total[...] = add_in_place(total.astype(wide), *operands, lengths=lengths)
         return total
     for values, index in pieces_of(operands, lengths):
-        if BASIC.issuperset(map(type, index)) or not _may_repeat(index):
+        if BASIC.issuperset(map(type, index)) or not may_repeat(index):
             total[index] += values
         elif wide := _dtype_for_repeats(total, index):
             total[...] = add_in_place(total.astype(wide), values.astype(wide), *index, lengths=[len(index)])
@@ -194,7 +194,7 @@ def _to_values(g: Array, ndim: int, index: Index) -> Array:
 
 def _assigned_values(g: Array, out: Array, x: Array, values: Array, *index: Array) -> Array:
     gradient = _to_values(g, values.ndim, index)
-    return np.where(last_writes(*index, shape=x.shape), gradient, 0) if _may_repeat(index) else gradient
+    return np.where(last_writes(*index, shape=x.shape), gradient, 0) if may_repeat(index) else gradient
 
 
 def _gather_each(g: Array, operands: Sequence[Array], lengths: Sequence[int]) -> list[Array]:

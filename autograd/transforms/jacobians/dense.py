@@ -1,4 +1,4 @@
-"""One backward pass that carries many rows of a Jacobian, along a new first axis of every gradient."""
+"""The rest of a Jacobian's backward pass, which carries its rows along a new first axis of every gradient."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from autograd.backward import Gradients, Parts
 from autograd.engine.bundles import Bundle, OneOf, pick
 from autograd.engine.cache import OUT, unread, values_of
 from autograd.engine.inputs import as_tensor, as_tensors
-from autograd.engine.observers import is_ordinary
-from autograd.engine.ownership import is_sole_owner
+from autograd.engine.ownership import claim
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
 from autograd.graph import Array, Node
@@ -17,73 +16,54 @@ from autograd.ops.batching import Call, batched, with_rows
 from autograd.ops.einsum import contract
 from autograd.ops.indexing import AddedAt, gather, is_basic
 from autograd.tensor import Tensor
+from autograd.transforms.jacobians.sparse import Sparse
 from autograd.transforms.vmap.rows import over_rows
 
 
-class Batched:
-    """A backward pass that runs each rule for several `rows` of a Jacobian at once.
+class Dense:
+    """A backward pass that runs each rule for several `rows` at once. It starts from what the sparse one has left."""
 
-    At first each row asks about one element only, its own. As long as the ops keep that so, all the rows fit in one
-    array of the node's shape: the diagonal of the matrix that they would make.
-    """
-
-    def __init__(self, diagonals: Gradients, rows: range, between: set[Node]) -> None:
-        self.diagonals, self.totals = diagonals, Gradients()
-        self.rows, self.size, self.between = rows, len(rows), between
-        self.is_traced = not is_ordinary()
+    def __init__(self, start: Sparse, rows: range) -> None:
+        self.start, self.totals = start, Gradients()
+        self.rows, self.size, self.is_traced = rows, len(rows), start.is_traced
 
     def step(self, node: Node) -> None:
         """Send on whatever a node was sent. Take the nodes newest first, as a sweep does."""
-        if node not in self.totals and node not in self.diagonals:
+        totals = self.totals
+        if not ((node in totals or node in self.start.left) and (wanted := self.start.positions(node))):
             return
-        op, parents = node.op, node.parents
-        wanted = [i for i in parents if (op.joint or op.rules[i]) and parents[i] in self.between]
-        if not wanted:
-            return
-        is_diagonal = node not in self.totals and _spares_a_diagonal(node)
-        g = whole(self.diagonals.pop(node)) if is_diagonal else self.take(node)
+        is_diagonal = node not in totals and self._is_diagonal_times_matrix(node)
+        g = self.start.left[node][0][1][0] if is_diagonal else self.take(node)
         if self.is_traced:
             g, (out, args) = as_tensor(g), as_tensors(node, tied=False)
         else:
             out, args = values_of(node)
         for i, part in (self._pull_diagonal if is_diagonal else self._pull)(node, g, out, args, wanted):
-            sums = self.totals if isinstance(part, Patch) or part.ndim > args[i].ndim else self.diagonals
-            if parents[i] in sums:
-                add_into(sums, parents[i], part)
+            if (parent := node.parents[i]) in totals:
+                add_into(totals, parent, part)
             else:
-                sums[parents[i]] = part
+                totals[parent] = part
 
     def take(self, node: Node) -> Array:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
-        diagonal = whole(self.diagonals.pop(node)) if node in self.diagonals else None
+        if node not in self.start.left:
+            return whole(self.totals.pop(node, None))
         if node not in self.totals:
-            return None if diagonal is None else self._spelled_out(diagonal)
-        self.totals[node] = whole(self.totals[node])
-        if diagonal is None:
-            return self.totals.pop(node)
-        if self.is_traced or not is_sole_owner(self.totals, node):
-            return self.totals.pop(node) + self._spelled_out(diagonal)
-        return self._spelled_out(diagonal, onto=self.totals.pop(node))
+            return self.start.written_out(node, self.rows)
+        own = {node: whole(self.totals.pop(node))}
+        return self.start.written_out(node, self.rows, claim(own, node))
 
-    def _spelled_out(self, diagonal: Array, onto: Array = None) -> Array:
-        start, stop, n = self.rows.start, self.rows.stop, diagonal.size
-        if isinstance(diagonal, Tensor):
-            return np.where(np.eye(self.size, n, start, bool), diagonal.reshape(n), 0).reshape(-1, *diagonal.shape)
-        matrix = np.zeros((self.size, *diagonal.shape), diagonal.dtype) if onto is None else onto
-        matrix.flat[start :: n + 1] += diagonal.flat[start:stop]
-        return matrix
+    def _is_diagonal_times_matrix(self, node: Node) -> bool:
+        """Whether it is a constant matrix times a vector, and each row asks only about its own element of that."""
+        (owners, _), *others = self.start.left[node]
+        is_product = node.op.like in (np.matmul, np.dot) and [node.args[i].ndim for i in node.parents] == [1]
+        return is_product and node.out.ndim == 1 and owners is self.start.diagonal and not others
 
     def _pull_diagonal(self, node: Node, diagonal: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
-        if node.op.like in (np.matmul, np.dot):  # each output is made by one row of the matrix
-            (i,), rows = wanted, slice(self.rows.start, self.rows.stop)
-            part = diagonal[rows, None] * (args[0] if i else args[1].T)[rows]
-            yield i, self._fitted(part, part.shape, args[i], node)
-            return
-        for i, part in node.op.pull(diagonal, out, args, node.kwargs, wanted):
-            if args[i].size == out.size:
-                yield i, unbroadcast(part, args[i], node.op)
-            else:
-                yield i, self._summed(self._spelled_out(part), args[i], node)
+        """Each output is made by one row of the matrix."""
+        (i,), rows = wanted, slice(self.rows.start, self.rows.stop)
+        part = diagonal[rows, None] * (args[0] if i else args[1].T)[rows]
+        yield i, self._fitted(part, part.shape, args[i], node)
 
     def _pull(self, node: Node, g: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
         op = node.op
@@ -141,11 +121,3 @@ class Batched:
         if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
             return part
         return unbroadcast(part, blank(shape, arg.dtype), node.op).reshape(self.size, *arg.shape)
-
-
-def _spares_a_diagonal(node: Node) -> bool:
-    """Whether it keeps each element apart, or is a constant matrix times a vector."""
-    op = node.op
-    if op.like in (np.matmul, np.dot):
-        return node.out.ndim == 1 and [node.args[i].ndim for i in node.parents] == [1]
-    return op.is_plain and (op.elementwise or op.like is np.reshape)

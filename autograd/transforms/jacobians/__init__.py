@@ -1,4 +1,8 @@
-"""A Jacobian: by rows or by columns, and how many of them at a time."""
+"""A Jacobian: by rows or by columns, and how many of them at a time.
+
+sparse  takes all the rows back at once, for as long as each element matters to only a few
+dense   takes them the rest of the way, a chunk at a time
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,9 @@ from autograd.engine.ownership import claim
 from autograd.graph import Array, Node, ancestors, recording
 from autograd.program.stand_ins import Unrepeatable
 from autograd.program.tracer import Tracer
-from autograd.tensor import Tensor
-from autograd.transforms.batched import Batched
 from autograd.transforms.forward import pushed
+from autograd.transforms.jacobians.dense import Dense
+from autograd.transforms.jacobians.sparse import Sparse
 from autograd.transforms.tape import Tape
 
 # Elements in a sweep's largest gradient. Eagerly it had best stay in the cache; under jit, each sweep adds code.
@@ -28,21 +32,19 @@ CHUNK, CHUNK_UNDER_JIT = 1 << 17, 1 << 23
 FEWEST_ROWS = 3  # fewer are quicker one by one
 
 
-def _all_at_once(tape: Tape, y: Tensor, nodes: set[Node], rows: range, seed: complex) -> list[Array] | None:
-    """Some rows of the Jacobians of `y`, which `nodes` lead to, or None if they have to be found one by one."""
-    assert y.node
-    batched = Batched({y.node: np.full(y.shape, seed.conjugate(), y.dtype)}, rows, nodes)
+def _all_at_once(tape: Tape, order: list[Node], start: Sparse, rows: range) -> list[Array] | None:
+    """Some rows of the Jacobians, from where the sparse pass left off. None if they have to be found one by one."""
+    dense = Dense(start, rows)
     try:
-        with np.errstate(all="ignore"):
-            for node in sorted(nodes, key=operator.attrgetter("time"), reverse=True):
-                batched.step(node)
+        for node in order:
+            dense.step(node)
     except Unrepeatable:
         return None
     except Exception:
         if not tape.has_users_rules():  # which may take only one row
             raise
         return None
-    sent = {node: batched.take(node) for node in tape.nodes}
+    sent = {node: dense.take(node) for node in tape.nodes}
     found = [
         np.zeros((len(rows), x.size), x.dtype) if sent[node] is None else conj(claim(sent, node)).reshape(len(rows), -1)
         for node, x in tape.nodes.items()
@@ -65,6 +67,7 @@ def _joined(chunks: list[list[Array]]) -> list[Array]:
     return chunks[0] if len(chunks) == 1 else [np.concatenate(column) for column in zip(*chunks, strict=True)]
 
 
+@np.errstate(all="ignore")
 def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
     """The Jacobian of output `k` for each input, shaped (output size, input size)."""
     y, is_traced = tape.outputs[k], is_running(Tracer)
@@ -75,13 +78,20 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
         return _one_by_one(tape, k, range(y.size), seed)
     nodes = tape.graph if len(tape.outputs) == 1 else ancestors([y.node], tape.since)
     nodes = nodes if tape.between is None else nodes & tape.between
-    chunks = _chunks(nodes, y.size)
-    return _joined([_all_at_once(tape, y, nodes, rows, seed) or _one_by_one(tape, k, rows, seed) for rows in chunks])
+    order = sorted(nodes, key=operator.attrgetter("time"), reverse=True)
+    start = Sparse(y, seed.conjugate(), nodes)
+    for node in order:
+        if node in start.left:
+            start.step(node)
+    # Each chunk looks through all that was left, so it had better be no smaller than that.
+    chunks = _chunks(nodes if is_traced else nodes & ancestors(start.left, tape.since), y.size, start.held)
+    return _joined([_all_at_once(tape, order, start, rows) or _one_by_one(tape, k, rows, seed) for rows in chunks])
 
 
-def _chunks(nodes: set[Node], count: int) -> list[range]:
-    largest = max(node.out.size for node in nodes)
-    most = max((CHUNK_UNDER_JIT if is_running(Tracer) else CHUNK) // max(largest, 1), 1 if largest > CHUNK else 8)
+def _chunks(nodes: set[Node], count: int, room: int = 0) -> list[range]:
+    largest = max([node.out.size for node in nodes], default=0)
+    room = max(room, CHUNK_UNDER_JIT if is_running(Tracer) else CHUNK)
+    most = max(room // max(largest, 1), 1 if largest > CHUNK else 8)
     step = math.ceil(count / math.ceil(count / most))
     return [range(start, min(start + step, count)) for start in range(0, count, step)]
 
