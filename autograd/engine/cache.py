@@ -178,12 +178,13 @@ def _known_result(node: Node) -> Array:
 
 def unread(op: Primitive, positions: Collection[int]) -> frozenset[int]:
     """The positions whose numbers the rules for these arguments never look at."""
-    rules, by_rule = op.unread_by_rule
+    rules, known = op.known_unread
     if rules is not op.rules:
-        rules, by_rule = op.unread_by_rule = op.rules, [_unread_by(rule, op) for rule in op.rules]
-    if op.joint or not positions:  # with no positions no rule runs, so any answer will do
-        return by_rule[0]
-    return frozenset.intersection(*map(by_rule.__getitem__, positions))
+        rules, known = op.known_unread = op.rules, {}
+    # With no positions no rule runs, so any answer will do.
+    if (key := (0,) if op.joint or not positions else tuple(positions)) not in known:
+        known[key] = frozenset.intersection(*[_unread_by(op.rules[i], op) for i in key])
+    return known[key]
 
 
 def _unread_by(rule: Callable[..., Array] | None, op: Primitive) -> frozenset[int]:

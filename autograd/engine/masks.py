@@ -29,7 +29,8 @@ def nan_may_be_spurious(seeds: Gradients, selecting: list[Node], found: Gradient
 
 
 def has_nan(x: Array) -> bool:
-    return bool(np.count_nonzero(np.isnan(x)))
+    nans = np.isnan(x)
+    return 1 in nans.tobytes() if type(nans) is np.ndarray else bool(nans.any())  # the first is the quicker
 
 
 def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:

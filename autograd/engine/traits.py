@@ -66,7 +66,7 @@ class HasTraits:
         self.ties = traits.get("ties")  # ties(out, *args, **kwargs) is true wherever it is exactly at a kink
         self.squared = traits.get("squared")  # for a length: its square, written without the kink
         self.small = traits.get("small", SMALL)
-        self.unread_by_rule: tuple[object, list[frozenset[int]]] = None, []  # `cache.unread` fills it in
+        self.known_unread: tuple[object, dict[tuple, frozenset[int]]] = None, {}  # `cache.unread` fills it in
 
     def but(self, **changes: object) -> Self:
         """The same op, with some attributes changed."""

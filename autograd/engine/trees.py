@@ -30,7 +30,7 @@ def _declares_integer(hint: object) -> bool:
 
 def children(nest: Tree) -> dict:
     """What a nest holds, by key. A dataclass's settings are left out: its text, its flags and its declared integers."""
-    if isinstance(nest, dict | list | tuple):
+    if isinstance(nest, (dict, list, tuple)):
         return nest if isinstance(nest, dict) else dict(enumerate(nest))
 
     def is_setting(name: str, x: object) -> bool:
@@ -45,7 +45,7 @@ def children(nest: Tree) -> dict:
 
 def contents(nest: Tree) -> dict:
     """What a nest holds, by key, settings included."""
-    return children(nest) if isinstance(nest, dict | list | tuple) else attributes(nest)
+    return children(nest) if isinstance(nest, (dict, list, tuple)) else attributes(nest)
 
 
 def with_attributes(record: Tree, values: dict) -> Tree:

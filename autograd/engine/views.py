@@ -79,7 +79,7 @@ class View(Storage):
     def __init__(
         self, owner: Tensor, of: Tensor, step: Callable[[Array], Array], index: tuple | None, part: str
     ) -> None:
-        super().__init__(owner.storage.read())
+        super().__init__(owner._storage.read())
         source = of.storage
         self.owner = ref(owner)
         self.base: Tensor = of

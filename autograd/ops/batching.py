@@ -71,7 +71,7 @@ def _broadcasting(call: Call, marks: Marks, size: int, core: Sequence[int] = ())
 def _shifted(axis: Array, rank: int) -> Array:
     if axis is None:
         return tuple(range(1, rank + 1))
-    return tuple(_shifted(each, rank) for each in axis) if isinstance(axis, tuple | list) else axis + (axis >= 0)
+    return tuple(_shifted(each, rank) for each in axis) if isinstance(axis, (tuple, list)) else axis + (axis >= 0)
 
 
 def _along_axes(call: Call, marks: Marks, size: int) -> Call | None:

@@ -56,7 +56,7 @@ def _bases(x: Any) -> tuple[Any, ...]:
 
 def _is_structure(x: Any) -> bool:
     """Part of a model, which `parameters()` finds without naming it."""
-    if isinstance(x, list | tuple | dict):
+    if isinstance(x, (list, tuple, dict)):
         return any(map(_is_structure, x.values() if isinstance(x, dict) else x))
     return isinstance(x, Block) or (isinstance(x, Tensor) and x.node is not None and not x.node.op.rules)
 
@@ -67,7 +67,7 @@ def _is_plain(x: Any) -> bool:
 
 def _is_arithmetic(x: Any) -> bool:
     """Whether it is plain data, code that the search reads, or part of the engine, `math` or NumPy's arithmetic."""
-    if isinstance(x, FunctionType | ModuleType):
+    if isinstance(x, (FunctionType, ModuleType)):
         home = getattr(x, "__globals__", vars(x)).get("__name__")
     else:
         home = getattr(x, "__module__", None) or type(x).__module__
@@ -152,18 +152,18 @@ class Watch:
             self._function(x)
         elif isinstance(x, MethodType):
             self._queue += (label, x.__func__), (label, x.__self__)
-        elif isinstance(x, BuiltinMethodType | MethodWrapperType):
+        elif isinstance(x, (BuiltinMethodType, MethodWrapperType)):
             self._queue.append((label, None if isinstance(x.__self__, ModuleType) else x.__self__))
-        elif isinstance(x, operator.attrgetter | operator.methodcaller):
+        elif isinstance(x, (operator.attrgetter, operator.methodcaller)):
             self._names.add("attrgetter")
         elif isinstance(x, functools.partial):
             self._queue += (label, x.func), (label, x.args), (label, x.keywords)
-        elif isinstance(x, property | staticmethod | classmethod):
+        elif isinstance(x, (property, staticmethod, classmethod)):
             self._queue.append((label, x.fget if isinstance(x, property) else x.__func__))
-        elif isinstance(x, tuple | list | dict | set | deque):
+        elif isinstance(x, (tuple, list, dict, set, deque)):
             self._container(label, x)
             self._objects += [(label, x)] * hasattr(x, "__dict__")
-        elif isinstance(x, ModuleType | type):
+        elif isinstance(x, (ModuleType, type)):
             home = x.__name__ if isinstance(x, ModuleType) else x.__module__
             if not _in_library(home) or (isinstance(x, ModuleType) and home_of(home) not in (*PURE, "autograd")):
                 self._objects.append((label, x))
@@ -178,7 +178,7 @@ class Watch:
             self._objects += [(label, x)] * (hasattr(x, "__dict__") and not hasattr(x, "iloc"))
         elif isinstance(x, np.random.Generator):
             self._queue.append((label, x.bit_generator))
-        elif isinstance(x, np.random.BitGenerator | np.random.RandomState) or hasattr(type(x), "getrandbits"):
+        elif isinstance(x, (np.random.BitGenerator, np.random.RandomState)) or hasattr(type(x), "getrandbits"):
             self._undrawn.append(fact_of_generator(label, x))
         elif isinstance(x, Iterator):
             self.iterators.append(label)
@@ -188,7 +188,7 @@ class Watch:
             is_immutable = type(x) in (object, slice, type(...)) or type(x).__hash__ not in (None, object.__hash__)
             self.opaque += [label] * (
                 not (is_immutable or callable(x) or hasattr(x, "__get__"))
-                or isinstance(x, memoryview | ContextVar | ref)
+                or isinstance(x, (memoryview, ContextVar, ref))
             )
         elif package_of(type(x)) not in ("autograd", "numpy", "builtins") or hasattr(x, "coef"):  # np.polynomial
             self._objects.append((label, x))
@@ -205,7 +205,7 @@ class Watch:
     @staticmethod
     def _refill(container: Any) -> Callable[[], Any]:
         items = container.copy()
-        add = container.extend if isinstance(container, list | deque) else container.update
+        add = container.extend if isinstance(container, (list, deque)) else container.update
         return lambda: (container.clear(), add(items))
 
     def _container(self, label: str, x: Any) -> None:
@@ -268,13 +268,13 @@ class Watch:
 
     def _member(self, label: str, place: str, holder: Any, value: Any, store: Any, in_ours: bool) -> None:
         """A global, or an attribute of a module or a class. Users redefine their own code, but not ours."""
-        if in_ours and (callable(value) or isinstance(value, ModuleType | property)):
+        if in_ours and (callable(value) or isinstance(value, (ModuleType, property))):
             self._queue.append((label, value))
         else:
             self._slot(label, place, holder, value, store)
 
     def _attributes(self, label: str, holder: Any) -> None:
-        is_instance = not isinstance(holder, type | ModuleType)
+        is_instance = not isinstance(holder, (type, ModuleType))
         kinds = _bases(type(holder) if is_instance else holder)
         is_known_to_ours = any(is_ours(package_of(kind)) for kind in kinds)
         names = self._names | self._names_in_ours if is_known_to_ours else self._names

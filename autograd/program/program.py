@@ -95,7 +95,7 @@ class Instruction:
         if op is pick:
             return self.out.dtype.kind == "i"  # as from np.nonzero
         is_fixed = op is guard or op.is_ufunc or op.moves or (op.pure and op.rules) or self.like in _FIXED_SHAPE
-        return not is_fixed and isinstance(self.out.value, np.ndarray | np.generic)
+        return not is_fixed and isinstance(self.out.value, (np.ndarray, np.generic))
 
     @property
     def loop_dtypes(self) -> tuple[np.dtype, ...]:

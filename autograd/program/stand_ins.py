@@ -156,4 +156,4 @@ class TracedValues(Cache):
         return Bundle(map(self._lifted, self.out)) if isinstance(self.out, tuple) else self._lifted(self.out)
 
     def _lifted(self, value: Array) -> Array:
-        return wrap(value, kind=TracedArray) if isinstance(value, np.ndarray | np.generic) else value
+        return wrap(value, kind=TracedArray) if isinstance(value, (np.ndarray, np.generic)) else value

@@ -235,7 +235,7 @@ class Tracer(Nested):
         parts = [x for x in leaves(value) if type(x) is np.ndarray]
         views = [x for x in parts if x.base is not None or any(x is y for y in operands)]
         aliases = any(np.may_share_memory(x, y) for x in views for y in leaves(operands) if type(y) is np.ndarray)
-        var = Var(np.asarray(value) if isinstance(value, bool | int | float) else self._without_numbers(value))
+        var = Var(np.asarray(value) if isinstance(value, (bool, int, float)) else self._without_numbers(value))
         self.program.instructions.append(Instruction(op, args, kwargs, var, self.phase, aliases))
         return var
 
@@ -255,7 +255,7 @@ class Tracer(Nested):
                 [self._as_result(x, each, kind, name) for x, each in zip(result, source, strict=True)]
             )
         var, value = source if isinstance(source, Var) else self.var(source), _values_in(result)
-        if not isinstance(var.value, np.ndarray | np.generic) or var.dtype.kind not in "fciub":
+        if not isinstance(var.value, (np.ndarray, np.generic)) or var.dtype.kind not in "fciub":
             self.refuse("computes something that is not an array of numbers", "Do that outside.")
         if name and var.source == "computed":
             var.name = f"{name}#"

@@ -64,7 +64,7 @@ def smooth_copy(inputs: dict[Node, Array], nodes: set[Node]) -> dict[Node, Node]
 def at_kinks(nodes: set[Node]) -> list[Node]:
     """Those whose op is exactly at a kink."""
     kinked = {node for node in nodes if node.op.ties}
-    return [node for node, (out, args) in replay(kinked) if node in kinked and _ties(node, out, args)]
+    return [node for node, (out, args) in replay(kinked) if node in kinked and _ties(node, out, args)] if kinked else []
 
 
 def stepped(inputs: dict[Node, Array]) -> dict[Node, Array]:

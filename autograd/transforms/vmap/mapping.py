@@ -21,7 +21,7 @@ from autograd.transforms.vmap.rows import all_at_once
 
 def _axes_of_leaves(axes: Tree, tree: Tree, what: str) -> list[int | None]:
     """`axes` is nested as `tree` is, but may stop early: one axis then serves for all that is below."""
-    if axes is None or isinstance(axes, int | np.integer):
+    if axes is None or isinstance(axes, (int, np.integer)):
         return [axes] * len(leaves(tree))  # type: ignore[list-item]
     ours = contents(axes) if is_nest(type(axes)) else {}
     theirs: dict = children(tree) if is_nest(type(tree)) else {None: None}

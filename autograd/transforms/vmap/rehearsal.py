@@ -122,7 +122,7 @@ class RowTracer(Tracer):
         return {node: self.as_gradient(g) for node, g in found.items()}
 
     def note(self, op: Primitive, args: list, kwargs: Options, value: Array, operands: Sequence[Array]) -> Var:
-        var = Var(np.asarray(value) if isinstance(value, bool | int | float) else value)
+        var = Var(np.asarray(value) if isinstance(value, (bool, int, float)) else value)
         self.program.instructions.append(Instruction(op, args, kwargs, var, self.phase))
         return var
 

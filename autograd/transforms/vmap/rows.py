@@ -44,7 +44,7 @@ def _traced_and_replayed(f: Function, columns: Sequence[Array], whole: Sequence[
     )
     ties = nested.ties if (nested := runs.nested_run()) else []
     ties_before = len(ties)
-    refusals = [(each, each.refusal) for each in (run, tracer.host) if isinstance(each, runs.Run | Tracer)]
+    refusals = [(each, each.refusal) for each in (run, tracer.host) if isinstance(each, (runs.Run, Tracer))]
     try:
         call: Function = functools.partial(f, *map(tracer.first_row, columns))
         if watch and (watch.iterators or watch.opaque):
