@@ -146,9 +146,14 @@ class AddedAt(Patch):
         return self.values.size / math.prod(self.within) if self.values.size > FEW else 0
 
     def merge(self, pile: Pile) -> Array:
+        patch: Array
+        if pile.rest is None and all(map(_is_one_number, pile.patches)):  # as from p[0] and p[1]: worth a short cut
+            total = np.zeros(self.within)
+            for patch in pile.patches:
+                total[patch.index] += patch.values
+            return total
         operands: list[Array] = []
         lengths: list[int] = []
-        patch: Array
         for patch in pile.patches:
             if type(patch) is ZeroedAt:
                 pile.add(patch.as_array())
@@ -171,6 +176,10 @@ class ZeroedAt(AddedAt):
             return assign(self.values, 0, *self.index)
         values, self.values = self.values, None  # in place, so that a loop that fills n rows costs O(n)
         return assign_in_place(values, 0, *self.index)
+
+
+def _is_one_number(patch: Array) -> bool:
+    return type(patch.values) is np.float64 and type(patch) is AddedAt and is_basic(patch.index)
 
 
 def _are_plain(operands: Sequence[object]) -> bool:

@@ -13,6 +13,8 @@ from autograd.ops.arguments import Axis, DType, Shape, as_dtype, refuse
 from autograd.ops.shapes import permuted, shaped, spread
 from autograd.tensor import Primitive
 
+CACHED = 1 << 17  # elements that stay in the cache from one pass to the next
+
 
 def restore_axes(reduced: Array, before: Shape, axis: Axis) -> Array:
     """Put back, with size 1, the axes that a reduction removed from the shape `before`, so that it broadcasts."""
@@ -57,12 +59,16 @@ def _reducing(combine: np.ufunc) -> Callable[..., Array]:
     reduce: Callable[..., Array] = combine.reduce
 
     def forward(x: Array, axis: Axis, keepdims: Any) -> Array:
-        is_large = x.size > MANY and type(x) is np.ndarray
-        if not (is_large and axis in (-1, x.ndim - 1) and 1 < x.shape[-1] < 8 and x.dtype.char in "fd"):
+        is_large = x.size > MANY and type(x) is np.ndarray and axis in (-1, x.ndim - 1) and x.dtype.char in "fd"
+        if not (is_large and 1 < x.shape[-1] < (16 if x.size < CACHED and x.flags.c_contiguous else 8)):
             return reduce(x, axis, None, None, keepdims)
-        result = combine(x[..., 0], x[..., 1])
-        for column in range(2, x.shape[-1]):
-            combine(result, x[..., column], out=result)
+        columns = [x[..., k] for k in range(x.shape[-1])]
+        if len(columns) >= 8:  # NumPy takes the first eight in pairs, and so must we to round as it does
+            a, b, c, d = map(combine, columns[0:8:2], columns[1:8:2])
+            columns[:8] = combine(a, b, a), combine(c, d, c)
+        result = combine(columns[0], columns[1])
+        for column in columns[2:]:
+            combine(result, column, result)
         return result[..., None] if keepdims else result
 
     return forward
