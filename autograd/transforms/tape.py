@@ -134,7 +134,7 @@ class Tape:
     def made_from_inputs(self, graph: set[Node]) -> set[Node]:
         found = set(self.nodes)
         for node in sorted(graph, key=operator.attrgetter("time")):
-            if is_gone(node) and node.time > self.since:
+            if node.cache and is_gone(node) and node.time > self.since:
                 values_of(node)  # raises, and says why
             if not found.isdisjoint(node.parents.values()):
                 found.add(node)
@@ -143,7 +143,13 @@ class Tape:
     def _towards_inputs(self, step: Step, between: set[Node]) -> Step:
         """`step`, sending nothing to nodes that the inputs have no part in."""
         others = self.graph - between
-        return lambda node, g, positions: step(node, g, [i for i in positions if node.parents[i] not in others])
+
+        def inwards(node: Node, g: Array, positions: Iterable[int]) -> Parts:
+            if not others.isdisjoint(node.parents.values()):
+                positions = [i for i in positions if node.parents[i] not in others]
+            return step(node, g, positions)
+
+        return inwards
 
     def derive(self, how: Callable[[Tape], list[Array]]) -> list[Array]:
         """`how(self)`, some derivatives of the function. If it is at a kink, theirs come from one smooth piece."""
@@ -218,11 +224,8 @@ class Tape:
         """A result as the caller gets it: an ndarray, unless a gradient still has to flow through it."""
         if not isinstance(x, Tensor):
             return x
-        if (
-            x.node
-            and recording.get()
-            and (self.is_open or x.node not in self.graph)
-            and self._reaches_outside(ancestors([x.node], self.since))
-        ):
-            return wrap(x.storage.read(), x.node)
+        if x.node and recording.get() and (self.is_open or x.node not in self.graph):
+            is_nested = self.nodes and all([node.parents for node in self.nodes])  # noqa: C419  (quicker)
+            if is_nested or self._reaches_outside(ancestors([x.node], self.since)):
+                return wrap(x.storage.read(), x.node)
         return numbers_of(x)

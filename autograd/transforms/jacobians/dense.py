@@ -15,6 +15,7 @@ from autograd.graph import Array, Node
 from autograd.ops.batching import Call, batched, with_rows
 from autograd.ops.einsum import contract
 from autograd.ops.indexing import AddedAt, gather, is_basic
+from autograd.ops.shapes import spread
 from autograd.tensor import Tensor
 from autograd.transforms.jacobians.sparse import Sparse
 from autograd.transforms.vmap.rows import over_rows
@@ -69,7 +70,7 @@ class Dense:
         op = node.op
         if op is pick:
             yield 0, OneOf(g, node.kwargs["index"], Bundle(self._blank(x) for x in node.kwargs["blanks"]))
-        elif op.elementwise and op.is_plain:  # g broadcasts against the operands as they are
+        elif (op.elementwise and op.is_plain) or op is spread:  # g broadcasts against the operands as they are
             for i, part in op.pull(g, out, args, node.kwargs, wanted):
                 yield i, self._summed(part, args[i], node)
         elif op is gather and is_basic(args[1:]):  # the commonest by far, and so worth a short cut

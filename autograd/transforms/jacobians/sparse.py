@@ -49,11 +49,9 @@ class Sparse:
 
     def step(self, node: Node) -> None:
         """Send on whatever a node was sent. Take the nodes newest first, as a sweep does."""
-        if not (wanted := self.positions(node)):
-            return
         terms = self.left[node]
         depth = len(terms[0][0]) if len(terms) == 1 else sum([len(owners) for owners, _ in terms])
-        if not (send := self._way_through(node, depth)):
+        if not ((wanted := self.positions(node)) and (send := self._way_through(node, depth))):
             self.held += depth * node.out.size
             return
         del self.left[node]
@@ -151,9 +149,9 @@ def _folded(owners: np.ndarray, g: Array, shape: Shape) -> Layers:
 
 
 def _add(terms: list[Layers], owners: np.ndarray, g: Array) -> None:
-    for k in range(min(len(terms), 4)):
-        if terms[k][0] is owners:
-            terms[k] = owners, terms[k][1] + g
+    for k, (theirs, total) in enumerate(terms[:4]):
+        if theirs is owners:
+            terms[k] = owners, total + g
             return
     terms.append((owners, g))
 

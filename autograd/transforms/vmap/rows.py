@@ -127,7 +127,7 @@ def on_rows(call: Call, marks: Marks, size: int, like: Array) -> Array:
         ]
         result = [*map(np.stack, zip(*results, strict=True))] if isinstance(like, tuple | list) else np.stack(results)
     for ours, one in zip(leaves(result), leaves(like), strict=True):
-        if ours.shape != (size, *np.shape(one)) or ours.dtype != np.result_type(one):
+        if ours.shape != (size, *(one := np.asarray(one)).shape) or ours.dtype != one.dtype:
             raise Unrepeatable("the rows differ in shape")
     return result
 
