@@ -11,6 +11,7 @@ from autograd.engine.inputs import as_tensor, as_tensors
 from autograd.engine.ownership import claim
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import Patch, add_into, unbroadcast, whole
+from autograd.engine.traits import SMALL
 from autograd.graph import Array, Node
 from autograd.ops.batching import Call, batched, with_rows
 from autograd.ops.einsum import contract
@@ -20,43 +21,80 @@ from autograd.tensor import Tensor
 from autograd.transforms.jacobians.sparse import Sparse
 from autograd.transforms.vmap.rows import over_rows
 
+ONE = {"f": np.float32(1), "d": np.float64(1)}
+
 
 class Dense:
     """A backward pass that runs each rule for several `rows` at once. It starts from what the sparse one has left."""
 
     def __init__(self, start: Sparse, rows: range) -> None:
         self.start, self.totals = start, Gradients()
+        self.left = dict(start.left)
+        self.scaled: dict[Node, tuple[Array, Array]] = {}  # gradients, and a factor that is still to multiply each row
         self.rows, self.size, self.is_traced = rows, len(rows), start.is_traced
 
     def step(self, node: Node) -> None:
         """Send on whatever a node was sent. Take the nodes newest first, as a sweep does."""
-        totals = self.totals
-        if not ((node in totals or node in self.start.left) and (wanted := self.start.positions(node))):
+        is_new = node not in self.totals and node not in self.scaled
+        if (is_new and node not in self.left) or not (wanted := self.start.positions(node)):
             return
-        is_diagonal = node not in totals and self._is_diagonal_times_matrix(node)
-        g = self.start.left[node][0][1][0] if is_diagonal else self.take(node)
-        if self.is_traced:
-            g, (out, args) = as_tensor(g), as_tensors(node, tied=False)
-        else:
-            out, args = values_of(node)
+        out, args = as_tensors(node, tied=False) if self.is_traced else values_of(node)
+        if self._can_put_off(node, wanted) and self._pull_factor(node, out, args, wanted):
+            return
+        is_diagonal = is_new and self._is_diagonal_times_matrix(node)
+        g = self.left[node][0][1][0] if is_diagonal else self.take(node)
+        g = as_tensor(g) if self.is_traced else g
         for i, part in (self._pull_diagonal if is_diagonal else self._pull)(node, g, out, args, wanted):
-            if (parent := node.parents[i]) in totals:
-                add_into(totals, parent, part)
-            else:
-                totals[parent] = part
+            self._add(node.parents[i], part)
 
     def take(self, node: Node) -> Array:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
-        if node not in self.start.left:
+        if node in self.scaled:
+            self._multiply_out(node)
+        if node not in self.left:
             return whole(self.totals.pop(node, None))
         if node not in self.totals:
-            return self.start.written_out(node, self.rows)
+            return self.start.written_out(self.left.pop(node), self.rows)
         own = {node: whole(self.totals.pop(node))}
-        return self.start.written_out(node, self.rows, claim(own, node))
+        return self.start.written_out(self.left.pop(node), self.rows, claim(own, node))
+
+    def _add(self, node: Node, part: Array) -> None:
+        if node in self.totals:
+            add_into(self.totals, node, part)
+        else:
+            self.totals[node] = part
+
+    def _can_put_off(self, node: Node, wanted: list[int]) -> bool:
+        """Elementwise rules multiply each row by the same slopes. A chain of them need touch the rows only once."""
+        op, out = node.op, node.out
+        if not (op.elementwise and op.is_plain and self.size * out.size > SMALL) or self.is_traced:
+            return False
+        return out.dtype.char in "fd" and all([_is_like(node.args[i], out) for i in wanted])  # noqa: C419  (quicker)
+
+    def _pull_factor(self, node: Node, out: Array, args: Array, wanted: list[int]) -> bool:
+        """Run the rules on the factor alone. False if that over- or underflows, which the rows times it may not."""
+        if node in self.totals or node in self.left:
+            self.scaled[node] = self.take(node), ONE[out.dtype.char]
+        g, factor = self.scaled[node]
+        try:
+            parts = _within_range(node.op.pull(factor, out, args, node.kwargs, wanted))
+        except FloatingPointError:
+            self._multiply_out(node)
+            return False
+        del self.scaled[node]
+        for i, part in parts:
+            if (parent := node.parents[i]) in self.scaled and self.scaled[parent][0] is not g:
+                self._multiply_out(parent)
+            self.scaled[parent] = g, self.scaled[parent][1] + part if parent in self.scaled else part
+        return True
+
+    def _multiply_out(self, node: Node) -> None:
+        g, factor = self.scaled.pop(node)
+        self._add(node, g if factor is ONE[g.dtype.char] else np.multiply(g, factor, dtype=g.dtype))
 
     def _is_diagonal_times_matrix(self, node: Node) -> bool:
         """Whether it is a constant matrix times a vector, and each row asks only about its own element of that."""
-        (owners, _), *others = self.start.left[node]
+        (owners, _), *others = self.left[node]
         is_product = node.op.like in (np.matmul, np.dot) and [node.args[i].ndim for i in node.parents] == [1]
         return is_product and node.out.ndim == 1 and owners is self.start.diagonal and not others
 
@@ -122,3 +160,10 @@ class Dense:
         if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
             return part
         return unbroadcast(part, blank(shape, arg.dtype), node.op).reshape(self.size, *arg.shape)
+
+
+def _is_like(x: Array, y: Array) -> bool:
+    return x.shape == y.shape and x.dtype is y.dtype
+
+
+_within_range = np.errstate(over="raise", under="raise")(lambda parts: [*parts])

@@ -85,9 +85,8 @@ class Sparse:
         is_worth_it = not op.selects or 8 * np.size(node.out if op.like is gather.like else args[1]) >= args[0].size
         return _rearranged if is_worth_it else None
 
-    def written_out(self, node: Node, rows: range, total: Array = None) -> Array:
-        """What is left at a node for some rows, along a first axis, plus `total`. That may be written over."""
-        terms = self.left[node]
+    def written_out(self, terms: list[Layers], rows: range, total: Array = None) -> Array:
+        """The gradients of some rows, along a first axis, plus `total`. That may be written over."""
         owners, g = _stacked(terms) if len(terms) > 1 else terms[0]
         shape, dtype = (len(rows), *g.shape[1:]), g.dtype
         if self.is_traced:
