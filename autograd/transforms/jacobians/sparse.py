@@ -77,9 +77,12 @@ class Sparse:
             return _reshaped
         if op.along == "axis" and len(args) == 1 and ("keepdims" in node.kwargs or op is quick_sum):
             return _through_reduction if depth <= 8 or depth * args[0].size <= ROOM else None
-        if not (op.moves and op.like in REARRANGING) or self.is_traced:  # compiled code is slow with index arrays
+        if self.is_traced:  # layers need index arrays, with which compiled code is slow
             return None
-        if op.like is gather.like and may_repeat(args[1:]):
+        if op.like in (np.matmul, np.dot) and {args[0].ndim, args[1].ndim} <= {1, 2}:
+            is_small = 4 * depth * max(node.out.shape, default=1) <= self.rows
+            return _through_product if is_small and depth * node.out.size * len(args[1]) <= ROOM else None
+        if not (op.moves and op.like in REARRANGING) or (op.like is gather.like and may_repeat(args[1:])):
             return None
         # A loop that reads or writes one element at a time must not pay for the whole array each time.
         is_worth_it = not op.selects or 8 * np.size(node.out if op.like is gather.like else args[1]) >= args[0].size
@@ -123,6 +126,17 @@ def _through_reduction(node: Node, owners: np.ndarray, g: Array, out: Array, arg
         index = slice(None), *[None if axis in reduced else slice(None) for axis in range(args[0].ndim)]
         owners, g = owners[index], g[index]
     yield 0, owners, g * slopes
+
+
+def _through_product(node: Node, owners: np.ndarray, g: Array, out: Array, args: Array, wanted: list[int]) -> Sent:
+    """`a @ b` is the sum over k of a[i, k, None] * b[None, k, j]. A vector has an i or a j of size 1."""
+    a, b = args
+    index = slice(None), slice(None) if a.ndim == 2 else None, None, slice(None) if b.ndim == 2 else None
+    factors = np.atleast_2d(a)[..., None], b[None] if b.ndim == 2 else b[None, :, None]
+    for i in wanted:
+        whose, part = _folded(owners[index], g[index] * factors[1 - i], factors[i].shape)
+        added = (1, 3) if args[i].ndim == 1 else 1 if i else 3
+        yield i, whose.squeeze(added), part.squeeze(added)
 
 
 def _rearranged(node: Node, owners: np.ndarray, g: Array, out: Array, args: Array, wanted: list[int]) -> Sent:
