@@ -1,5 +1,7 @@
 """A mini autograd engine on NumPy. Plain NumPy is the op API: `np.tanh(t)`, `t @ x`, `t.sum()`."""
 
+__glassgrad__ = True  # messages skip this package's frames to find the user's line
+
 import importlib
 from typing import TYPE_CHECKING
 
@@ -26,7 +28,6 @@ from autograd.transforms.vmap import vmap
 if TYPE_CHECKING:
     from autograd.viz import BackwardPass, Page, debug, explain
 
-__glassgrad__ = True  # messages skip this package's frames to find the user's line
 tensor.__class__ = habits.NotAFunction
 __all__ = [
     "BackwardPass",

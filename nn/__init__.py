@@ -1,5 +1,7 @@
 """Neural networks on `autograd`: layers, losses, optimisers, training and its diagnosis."""
 
+__glassgrad__ = True  # the engine's messages skip this package's frames to find the user's line
+
 from typing import TYPE_CHECKING
 
 import autograd
@@ -38,7 +40,6 @@ from nn.training.losses import binary_cross_entropy, binary_cross_entropy_with_l
 from nn.training.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from nn.watching.run import Run, watch
 
-__glassgrad__ = True  # the engine's messages skip this package's frames to find the user's line
 __all__ = [
     "GELU",
     "MLP",

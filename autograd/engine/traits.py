@@ -1,12 +1,12 @@
 """What the engine may assume about an op. docs/engine.md says when to set each trait."""
 
 import copy
-from collections.abc import Callable
-from typing import Self, TypedDict, Unpack
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 
-from autograd.engine.frames import package_of
+from autograd.engine.frames import is_ours, package_of
 from autograd.graph import Array
 
 SMALL = 16_384  # elements; a graph simply keeps an array that is no larger
@@ -36,6 +36,8 @@ class Traits(TypedDict, total=False):
 class HasTraits:
     """The traits of a `Primitive`, with their defaults."""
 
+    rules: Sequence[Any]
+
     def set_traits(self, forward: Callable[..., object], **traits: Unpack[Traits]) -> None:
         if unknown := traits.keys() - Traits.__optional_keys__:
             raise TypeError(f"An op has no trait {unknown.pop()!r}. They are {', '.join(Traits.__annotations__)}.")
@@ -58,7 +60,8 @@ class HasTraits:
         self.may_leave_out = self.selects or self.overflows or self.vanishes
         # For vmap: the option that names the only axes that it mixes, or how many last axes of each argument it mixes.
         self.along, self.core = traits.get("along", ""), traits.get("core")
-        self.is_plain = True  # false for a user's op, whose rules may count on the shapes that it was called with
+        # A user's rules may count on the shapes that the op was called with, and need not be linear in g.
+        self.is_plain = all(is_ours(package_of(rule)) for rule in self.rules if rule)
         self.joint = traits.get("joint", False)  # one rule returns the gradients of all the arguments
         self.inline = traits.get("inline", False)  # `forward` also runs on Tensors, so jit can look inside
         # The same arguments always give the same result, so a graph may drop that and compute it again.

@@ -18,7 +18,7 @@ def tan_is_quick() -> bool:
 
 
 def _is_long(x: Array) -> bool:
-    return type(x) is np.ndarray and x.size > 512 and x.dtype == float and tan_is_quick()
+    return type(x) is np.ndarray and x.size > 2048 and x.dtype == float and tan_is_quick()
 
 
 def cos_of(x: Array, sin: Array) -> Array:

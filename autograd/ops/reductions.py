@@ -65,10 +65,10 @@ def _reducing(combine: np.ufunc) -> Callable[..., Array]:
         columns = [x[..., k] for k in range(x.shape[-1])]
         if len(columns) >= 8:  # NumPy takes the first eight in pairs, and so must we to round as it does
             a, b, c, d = map(combine, columns[0:8:2], columns[1:8:2])
-            columns[:8] = combine(a, b, a), combine(c, d, c)
+            columns[:8] = combine(a, b, out=a), combine(c, d, out=c)
         result = combine(columns[0], columns[1])
         for column in columns[2:]:
-            combine(result, column, result)
+            combine(result, column, out=result)
         return result[..., None] if keepdims else result
 
     return forward

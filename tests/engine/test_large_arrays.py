@@ -9,7 +9,7 @@ from helpers import Memory
 from numpy.testing import assert_allclose, assert_array_equal
 
 from autograd import Primitive, Tensor, grad, hessian, hvp, jit, jvp, vmap
-from autograd.engine import threads
+from autograd.engine import threads, waves
 
 normal = np.random.default_rng(0).standard_normal
 WIDE = normal((401, 333))
@@ -22,7 +22,8 @@ def three_threads(monkeypatch):
 
 @pytest.mark.usefixtures("three_threads")
 @pytest.mark.parametrize("x", [WIDE, WIDE.T, WIDE[::-1], WIDE[:, 1:], WIDE.astype(np.float32), WIDE * 1j])
-def test_a_sine_on_several_threads_has_numpys_values_and_layout(x):
+def test_a_sine_on_several_threads_has_numpys_values_and_layout(x, monkeypatch):
+    monkeypatch.setattr(waves, "tan_is_quick", lambda: False)
     result = np.sin(Tensor(x)).numpy()
     assert_array_equal(result, np.sin(x), strict=True)
     assert result.strides == np.sin(x).strides
@@ -144,3 +145,20 @@ def test_a_rule_below_a_sum_over_short_rows(width):
     x = normal((200, 100, width))
     found = grad(lambda x: np.sum(np.sqrt(np.sum((x + 1) ** 2, axis=-1))))(x)
     assert_allclose(found, (x + 1) / np.linalg.norm(x + 1, axis=-1, keepdims=True))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", range(2, 18))
+@pytest.mark.parametrize("reduce", [np.sum, np.mean, np.max])
+def test_short_rows_are_reduced_to_numpys_very_numbers(reduce, width, dtype):
+    x = normal((3000, width)).astype(dtype)
+    for laid_out in (x, np.asfortranarray(x), x[::-1, ::-1]):
+        assert_array_equal(reduce(Tensor(laid_out), -1).numpy(), reduce(np.array(laid_out), -1), strict=True)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(("f", "slope"), [(np.sin, np.cos), (np.cos, lambda x: -np.sin(x))])
+def test_the_slopes_of_long_waves_are_right_to_the_last_digits(f, slope, monkeypatch):
+    monkeypatch.setattr(waves, "tan_is_quick", lambda: True)
+    x = np.r_[normal(1000), np.arange(-500, 500) * np.pi / 2, np.logspace(-323, 308, 1000), 0, -0.0, np.inf, np.nan]
+    assert_allclose(grad(lambda x: f(x).sum())(x), slope(x), rtol=3e-15)

@@ -85,7 +85,7 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
             start.step(node)
     if len(chunks := _chunks(nodes, y.size)) > 1 and not is_traced:  # the largest nodes may be behind us
         # Each chunk looks through all that was left, so it had better be no smaller than that.
-        chunks = _chunks(nodes & ancestors(start.left, tape.since), y.size, start.held)
+        chunks = _chunks((nodes & ancestors(start.left, tape.since)).difference(tape.nodes), y.size, start.held)
     return _joined([_all_at_once(tape, order, start, rows) or _one_by_one(tape, k, rows, seed) for rows in chunks])
 
 

@@ -27,6 +27,7 @@ from autograd.tensor import Tensor
 Layers = tuple[np.ndarray, Array]  # owners and gradients. The owners have size 1 along axes that they don't vary along
 Sent = Iterator[tuple[int, np.ndarray, Array]]  # an argument's position, and layers for it
 
+ROWS_A_LAYER = 4  # a layer costs about as much as so many rows that are written out
 ROOM = 1 << 20  # elements that a gradient may have, however small the graph's own arrays are
 # Their rules give each element of an argument the gradient of one element of the output, or none.
 REARRANGING = {np.transpose, np.roll, np.concatenate, np.stack, gather.like, assign.like, scatter.like, add_at.like}
@@ -66,21 +67,21 @@ class Sparse:
     def _way_through(self, node: Node, depth: int) -> Callable[..., Sent] | None:
         """How to take so many layers through a node. None if its op mixes rows, or they had better be written out."""
         op, args = node.op, node.args
-        if not op.is_plain or (depth > 1 and (self.is_traced or 6 * depth > self.rows)):
+        if not op.is_plain or (depth > 1 and (self.is_traced or depth * ROWS_A_LAYER > self.rows)):
             return None
         self.largest = max(self.largest, node.out.size)
-        if self.held > ROOM + 64 * self.largest:
+        if self.held > ROOM + 64 * self.largest or not _fits(depth, node.out.size):
             return None
         if op.elementwise or op is spread:
             return _through_rules
         if op.like is np.reshape:
             return _reshaped
         if op.along == "axis" and len(args) == 1 and ("keepdims" in node.kwargs or op is quick_sum):
-            return _through_reduction if depth <= 8 or depth * args[0].size <= ROOM else None
+            return _through_reduction if _fits(depth, args[0].size) else None
         if self.is_traced:  # layers need index arrays, with which compiled code is slow
             return None
         if op.like in (np.matmul, np.dot) and {args[0].ndim, args[1].ndim} <= {1, 2}:
-            is_small = 4 * depth * max(node.out.shape, default=1) <= self.rows
+            is_small = depth * max(node.out.shape, default=1) * ROWS_A_LAYER <= self.rows
             return _through_product if is_small and depth * node.out.size * len(args[1]) <= ROOM else None
         if not (op.moves and op.like in REARRANGING) or (op.like is gather.like and may_repeat(args[1:])):
             return None
@@ -105,6 +106,10 @@ class Sparse:
             places, g = places[is_inside], g[is_inside]
         np.add.at(total.reshape(-1), places, g)
         return total.astype(dtype, copy=False)
+
+
+def _fits(depth: int, size: int) -> bool:
+    return depth <= 12 or depth * size <= ROOM
 
 
 def _through_rules(node: Node, owners: np.ndarray, g: Array, out: Array, args: Array, wanted: list[int]) -> Sent:
