@@ -95,7 +95,8 @@ class Sparse:
         shape, dtype = (len(rows), *g.shape[1:]), g.dtype
         if self.is_traced:
             is_own = owners[:, None] == np.array(rows).reshape(-1, *[1] * (g.ndim - 1))
-            part = wide_sum(np.where(is_own, g[:, None], 0), 0).astype(dtype, copy=False)
+            part = np.where(is_own, g[:, None], 0)
+            part = part.reshape(shape) if len(g) == 1 else wide_sum(part, 0).astype(dtype, copy=False)
             return part if total is None else total + part
         wide, size = dtype_for_sum(dtype, len(g)) or dtype, math.prod(shape[1:])
         total = np.zeros(shape, wide) if total is None else np.ascontiguousarray(total, wide)
