@@ -76,7 +76,7 @@ def whole(g: Array) -> Array:
     return g.merged
 
 
-def add_into(totals: dict[Node, Array], node: Node, part: Array) -> None:
+def add_into(totals: dict, node: object, part: Array) -> None:
     """`totals[node] += part`, in place only if nothing else holds that array."""
     if type(totals[node]) is Pile:
         totals[node].add(part)

@@ -14,7 +14,6 @@ from autograd.engine.inputs import check_dtype
 from autograd.engine.runs import nested_run
 from autograd.engine.threads import SLOW, shared_out
 from autograd.engine.traits import Traits
-from autograd.engine.waves import cos_of, sin_of
 from autograd.graph import Array
 from autograd.ops.arguments import Casting, DType, as_array, as_dtype, refuse
 from autograd.ops.ties import by_sign
@@ -53,6 +52,7 @@ QUICKER: dict[np.ufunc, Function] = {
     np.negative: operator.neg,
     **{function: functools.partial(shared_out, function) for function in SLOW},
 }
+_sin, _cos = QUICKER[np.sin], QUICKER[np.cos]
 
 
 def ufunc(function: np.ufunc, *rules: Rule, **traits: Unpack[Traits]) -> Primitive:
@@ -131,8 +131,8 @@ log2 = ufunc(np.log2, lambda g, out, x: g / LN2 / x, cure=_LOG)
 log10 = ufunc(np.log10, lambda g, out, x: g / LN10 / x, cure=_LOG)
 log1p = ufunc(np.log1p, lambda g, out, x: g / (1 + x), cure=_LOG)
 
-sin = ufunc(np.sin, lambda g, out, x: g * cos_of(x, sin=out))
-cos = ufunc(np.cos, lambda g, out, x: -g * sin_of(x, cos=out))
+sin = ufunc(np.sin, lambda g, out, x: g * _cos(x))
+cos = ufunc(np.cos, lambda g, out, x: -g * _sin(x))
 tan = ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
 arcsin = ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)), cure=_ARC)
 arccos = ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)), cure=_ARC)

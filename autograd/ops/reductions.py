@@ -69,6 +69,8 @@ def _reducing(combine: np.ufunc) -> Callable[..., Array]:
         result = combine(columns[0], columns[1])
         for column in columns[2:]:
             combine(result, column, out=result)
+        if combine is np.add:  # NumPy starts from 0.0, so that no sum is -0.0
+            result += 0.0
         return result[..., None] if keepdims else result
 
     return forward

@@ -9,7 +9,7 @@ from helpers import Memory
 from numpy.testing import assert_allclose, assert_array_equal
 
 from autograd import Primitive, Tensor, grad, hessian, hvp, jit, jvp, vmap
-from autograd.engine import threads, waves
+from autograd.engine import threads
 
 normal = np.random.default_rng(0).standard_normal
 WIDE = normal((401, 333))
@@ -22,8 +22,7 @@ def three_threads(monkeypatch):
 
 @pytest.mark.usefixtures("three_threads")
 @pytest.mark.parametrize("x", [WIDE, WIDE.T, WIDE[::-1], WIDE[:, 1:], WIDE.astype(np.float32), WIDE * 1j])
-def test_a_sine_on_several_threads_has_numpys_values_and_layout(x, monkeypatch):
-    monkeypatch.setattr(waves, "tan_is_quick", lambda: False)
+def test_a_sine_on_several_threads_has_numpys_values_and_layout(x):
     result = np.sin(Tensor(x)).numpy()
     assert_array_equal(result, np.sin(x), strict=True)
     assert result.strides == np.sin(x).strides
@@ -156,9 +155,7 @@ def test_short_rows_are_reduced_to_numpys_very_numbers(reduce, width, dtype):
         assert_array_equal(reduce(Tensor(laid_out), -1).numpy(), reduce(np.array(laid_out), -1), strict=True)
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize(("f", "slope"), [(np.sin, np.cos), (np.cos, lambda x: -np.sin(x))])
-def test_the_slopes_of_long_waves_are_right_to_the_last_digits(f, slope, monkeypatch):
-    monkeypatch.setattr(waves, "tan_is_quick", lambda: True)
-    x = np.r_[normal(1000), np.arange(-500, 500) * np.pi / 2, np.logspace(-323, 308, 1000), 0, -0.0, np.inf, np.nan]
-    assert_allclose(grad(lambda x: f(x).sum())(x), slope(x), rtol=3e-15)
+@pytest.mark.parametrize("width", [3, 10])
+def test_a_row_of_negative_zeros_adds_up_as_in_numpy(width):
+    x = np.full((3000, width), -0.0)
+    assert_array_equal(np.signbit(Tensor(x).sum(-1).numpy()), np.signbit(x.sum(-1)))

@@ -140,7 +140,40 @@ def test_layers_of_a_large_array_stay_few():
 
     with Memory() as memory:
         jacobian(f)(rng.normal(size=200))
-    assert memory.peak < 250 * weights.nbytes
+    assert memory.peak < 150 * weights.nbytes
+
+
+def test_layers_do_not_pile_up_at_a_value_with_many_uses():
+    def f(x):
+        y = sum(np.cos(k) * x[k : k + 700] for k in range(300))
+        for _ in range(4):
+            y = (np.roll(y, 1) + y + np.roll(y, -1)) / 3
+        return y
+
+    x = rng.normal(size=1000)
+    with Memory() as memory:
+        found = jacobian(f)(x)
+    assert memory.peak < 10 * found.nbytes
+    assert_allclose(found @ x, f(x))
+
+
+@pytest.mark.parametrize("before", [np.positive, np.cumsum])
+@pytest.mark.parametrize(("dtype", "uses"), [(np.float16, 3000), (np.float32, 10_000)])
+def test_a_sum_over_many_uses_does_not_drift(dtype, uses, before, monkeypatch):
+    monkeypatch.setattr(dense, "SMALL", 0)
+    found = jacobian(lambda x: before(sum(0.1 * x for _ in range(uses))))(np.zeros(3, dtype))
+    assert_allclose(np.diag(found), uses * float(dtype(0.1)), rtol=max(np.finfo(dtype).eps, 1e-5))
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: 1e-10 * np.tile(SQUARE, (5, 5)) @ (x * 1e308 + x * 1e308), np.full(300, 1e-300)),
+        (lambda x: np.prod(x, 1) * 1e-30, np.tile(np.float32([1e-30, 1e20, 1e20]), (30, 1))),
+    ],
+)
+def test_slopes_that_overflow_apart_from_their_rows(f, x):
+    assert_allclose(jacobian(f)(x), row_by_row(f, x)[0], rtol=1e-5)
 
 
 @pytest.mark.parametrize(("dtype", "level"), [(np.float32, 60), (np.float64, 500)])

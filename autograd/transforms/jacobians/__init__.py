@@ -1,5 +1,6 @@
 """A Jacobian: by rows or by columns, and how many of them at a time.
 
+layers  how rows are held while they are mostly zeros
 sparse  takes all the rows back at once, for as long as each element matters to only a few
 dense   takes them the rest of the way, a chunk at a time
 """
@@ -79,18 +80,22 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
     nodes = tape.graph if len(tape.outputs) == 1 else ancestors([y.node], tape.since)
     nodes = nodes if tape.between is None else nodes & tape.between
     order = sorted(nodes, key=operator.attrgetter("time"), reverse=True)
-    start = Sparse(y, seed.conjugate(), nodes)
+    largest = _largest(nodes)
+    start = Sparse(y, seed.conjugate(), nodes, largest)
     for node in order:
         if node in start.left:
             start.step(node)
-    if len(chunks := _chunks(nodes, y.size)) > 1 and not is_traced:  # the largest nodes may be behind us
-        # Each chunk looks through all that was left, so it had better be no smaller than that.
-        chunks = _chunks((nodes & ancestors(start.left, tape.since)).difference(tape.nodes), y.size, start.held)
+    if len(chunks := _chunks(largest, y.size)) > 1 and not is_traced:  # the largest nodes may be behind us
+        ahead = (nodes & ancestors(start.left, tape.since)).difference(tape.nodes)
+        chunks = _chunks(_largest(ahead), y.size, room=start.held // 4)  # few, as each looks through all that is held
     return _joined([_all_at_once(tape, order, start, rows) or _one_by_one(tape, k, rows, seed) for rows in chunks])
 
 
-def _chunks(nodes: set[Node], count: int, room: int = 0) -> list[range]:
-    largest = max([node.out.size for node in nodes], default=0)
+def _largest(nodes: set[Node]) -> int:
+    return max([node.out.size for node in nodes], default=0)
+
+
+def _chunks(largest: int, count: int, room: int = 0) -> list[range]:
     room = max(room, CHUNK_UNDER_JIT if is_running(Tracer) else CHUNK)
     most = max(room // max(largest, 1), 1 if largest > CHUNK else 8)
     step = math.ceil(count / math.ceil(count / most))
@@ -102,7 +107,7 @@ def _forwards(tape: Tape, columns: int) -> list[Array] | None:
     if not (columns and tape.graph):
         return None
     edges, chunks = [0, *itertools.accumulate(x.size for x in tape.nodes.values())], []
-    for chunk in _chunks(tape.between or tape.graph, columns):
+    for chunk in _chunks(_largest(tape.between or tape.graph), columns):
         tangents = [
             np.eye(len(chunk), x.size, chunk.start - start, x.dtype).reshape(len(chunk), *x.shape)
             for x, start in zip(tape.nodes.values(), edges, strict=False)

@@ -18,45 +18,50 @@ from autograd.ops.einsum import contract
 from autograd.ops.indexing import AddedAt, gather, is_basic
 from autograd.ops.shapes import spread
 from autograd.tensor import Tensor
+from autograd.transforms.jacobians.layers import selected, written_out
 from autograd.transforms.jacobians.sparse import Sparse
 from autograd.transforms.vmap.rows import over_rows
 
-ONE = {"f": np.float32(1), "d": np.float64(1)}
+ONE = np.float64(1)  # the factor of rows that have nothing put off
 
 
 class Dense:
     """A backward pass that runs each rule for several `rows` at once. It starts from what the sparse one has left."""
 
     def __init__(self, start: Sparse, rows: range) -> None:
-        self.start, self.totals = start, Gradients()
-        self.left = dict(start.left)
-        self.scaled: dict[Node, tuple[Array, Array]] = {}  # gradients, and a factor that is still to multiply each row
+        self.start, self.left, self.totals = start, dict(start.left), Gradients()
+        self.scaled: dict[Node, tuple[Array, Array]] = {}  # rows, and a factor that is still to multiply each of them
         self.rows, self.size, self.is_traced = rows, len(rows), start.is_traced
 
     def step(self, node: Node) -> None:
         """Send on whatever a node was sent. Take the nodes newest first, as a sweep does."""
-        is_new = node not in self.totals and node not in self.scaled
-        if (is_new and node not in self.left) or not (wanted := self.start.positions(node)):
+        has_rows = node in self.totals or node in self.scaled
+        if not ((has_rows or node in self.left) and (wanted := self.start.positions(node))):
             return
         out, args = as_tensors(node, tied=False) if self.is_traced else values_of(node)
         if self._can_put_off(node, wanted) and self._pull_factor(node, out, args, wanted):
             return
-        is_diagonal = is_new and self._is_diagonal_times_matrix(node)
-        g = self.left[node][0][1][0] if is_diagonal else self.take(node)
-        g = as_tensor(g) if self.is_traced else g
-        for i, part in (self._pull_diagonal if is_diagonal else self._pull)(node, g, out, args, wanted):
+        if not has_rows and self._is_diagonal_times_matrix(node):
+            pull, (_, g) = self._pull_diagonal, self.left[node].stacked()
+        else:
+            pull, g = self._pull, self.take(node)
+        for i, part in pull(node, as_tensor(g) if self.is_traced else g, out, args, wanted):
             self._add(node.parents[i], part)
 
     def take(self, node: Node) -> Array:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
         if node in self.scaled:
             self._multiply_out(node)
-        if node not in self.left:
-            return whole(self.totals.pop(node, None))
-        if node not in self.totals:
-            return self.start.written_out(self.left.pop(node), self.rows)
-        own = {node: whole(self.totals.pop(node))}
-        return self.start.written_out(self.left.pop(node), self.rows, claim(own, node))
+        if node in self.left and self.is_traced:
+            self._add(node, selected(*self.left.pop(node).stacked(), self.rows))
+        if node in self.totals:
+            self.totals[node] = whole(self.totals[node])
+            if node in self.left:
+                self.totals[node] = claim(self.totals, node)  # since it is about to be added to
+        total = self.totals.pop(node, None)
+        if node in self.left:
+            return written_out(*self.left.pop(node).stacked(), self.rows, self.size == self.start.rows, total)
+        return total
 
     def _add(self, node: Node, part: Array) -> None:
         if node in self.totals:
@@ -69,39 +74,44 @@ class Dense:
         op, out = node.op, node.out
         if not (op.elementwise and op.is_plain and self.size * out.size > SMALL) or self.is_traced:
             return False
-        return out.dtype.char in "fd" and all([_is_like(node.args[i], out) for i in wanted])  # noqa: C419  (quicker)
+        return all(x.shape == out.shape and x.dtype is ONE.dtype for x in (out, *[node.args[i] for i in wanted]))
 
     def _pull_factor(self, node: Node, out: Array, args: Array, wanted: list[int]) -> bool:
         """Run the rules on the factor alone. False if that over- or underflows, which the rows times it may not."""
         if node in self.totals or node in self.left:
-            self.scaled[node] = self.take(node), ONE[out.dtype.char]
+            self.scaled[node] = self.take(node), ONE
         g, factor = self.scaled[node]
+        sums: Gradients = {}
         try:
-            parts = _within_range(node.op.pull(factor, out, args, node.kwargs, wanted))
+            with np.errstate(over="raise", under="raise"):
+                for i, part in node.op.pull(factor, out, args, node.kwargs, wanted):
+                    parent = node.parents[i]
+                    rows, earlier = (g, sums[parent]) if parent in sums else self.scaled.get(parent, (None, None))
+                    sums[parent] = earlier + part if rows is g else part
         except FloatingPointError:
-            self._multiply_out(node)
             return False
         del self.scaled[node]
-        for i, part in parts:
-            if (parent := node.parents[i]) in self.scaled and self.scaled[parent][0] is not g:
+        for parent, part in sums.items():
+            if parent in self.scaled and self.scaled[parent][0] is not g:  # a factor of other rows
                 self._multiply_out(parent)
-            self.scaled[parent] = g, self.scaled[parent][1] + part if parent in self.scaled else part
+            self.scaled[parent] = g, part
         return True
 
     def _multiply_out(self, node: Node) -> None:
         g, factor = self.scaled.pop(node)
-        self._add(node, g if factor is ONE[g.dtype.char] else np.multiply(g, factor, dtype=g.dtype))
+        self._add(node, g if factor is ONE else g * factor)
 
     def _is_diagonal_times_matrix(self, node: Node) -> bool:
         """Whether it is a constant matrix times a vector, and each row asks only about its own element of that."""
-        (owners, _), *others = self.left[node]
-        is_product = node.op.like in (np.matmul, np.dot) and [node.args[i].ndim for i in node.parents] == [1]
-        return is_product and node.out.ndim == 1 and owners is self.start.diagonal and not others
+        if node.op.like not in (np.matmul, np.dot) or node.out.ndim != 1:
+            return False
+        only_a_vector_varies = [node.args[i].ndim for i in node.parents] == [1]
+        return only_a_vector_varies and [*self.left[node].owners] == [id(self.start.diagonal)]
 
-    def _pull_diagonal(self, node: Node, diagonal: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
+    def _pull_diagonal(self, node: Node, g: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
         """Each output is made by one row of the matrix."""
         (i,), rows = wanted, slice(self.rows.start, self.rows.stop)
-        part = diagonal[rows, None] * (args[0] if i else args[1].T)[rows]
+        part = g[0, rows, None] * (args[0] if i else args[1].T)[rows]
         yield i, self._fitted(part, part.shape, args[i], node)
 
     def _pull(self, node: Node, g: Array, out: Array, args: Array, wanted: list[int]) -> Parts:
@@ -160,10 +170,3 @@ class Dense:
         if isinstance(part, Patch) or (part.shape[1:] == arg.shape and part.dtype is arg.dtype):
             return part
         return unbroadcast(part, blank(shape, arg.dtype), node.op).reshape(self.size, *arg.shape)
-
-
-def _is_like(x: Array, y: Array) -> bool:
-    return x.shape == y.shape and x.dtype is y.dtype
-
-
-_within_range = np.errstate(over="raise", under="raise")(lambda parts: [*parts])
