@@ -30,7 +30,7 @@ def nan_may_be_spurious(seeds: Gradients, selecting: list[Node], found: Gradient
 
 def has_nan(x: Array) -> bool:
     nans = np.isnan(x)
-    return 1 in nans.tobytes() if type(nans) is np.ndarray else bool(nans.any())  # the first is the quicker
+    return bool(nans.any()) if hasattr(nans, "node") else 1 in nans.tobytes()  # the second is the quicker
 
 
 def may_leave_out(seeds: Gradients, nodes: Iterable[Node]) -> bool:

@@ -225,7 +225,7 @@ class Tape:
         if not isinstance(x, Tensor):
             return x
         if x.node and recording.get() and (self.is_open or x.node not in self.graph):
-            is_nested = self.nodes and all([node.parents for node in self.nodes])  # noqa: C419  (quicker)
+            is_nested = self.nodes and all(node.parents for node in self.nodes)  # then every path leads outside
             if is_nested or self._reaches_outside(ancestors([x.node], self.since)):
                 return wrap(x.storage.read(), x.node)
         return numbers_of(x)
