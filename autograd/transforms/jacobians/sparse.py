@@ -18,7 +18,7 @@ from autograd.engine.snapshots import blank
 from autograd.engine.sums import unbroadcast, whole
 from autograd.graph import Array, Node
 from autograd.ops.arguments import axes_of
-from autograd.ops.indexing import add_at, assign, gather, may_repeat, scatter
+from autograd.ops.indexing import add_at, assign, gather, is_basic, may_repeat, scatter
 from autograd.ops.norms import p_norm
 from autograd.ops.reductions import quick_sum
 from autograd.ops.shapes import spread
@@ -86,7 +86,10 @@ class Sparse:
             return None
         if op.selects:  # a loop that reads or writes one element at a time must not pay for the whole array each time
             is_large_part = np.size(out if op.like is gather.like else args[1]) >= args[0].size / 8
-            return _rearranged if is_large_part and depth * args[0].size <= spare else None
+            if not (is_large_part and depth * args[0].size <= spare):
+                return None
+        if op.like is gather.like and is_basic(args[1:]):
+            return _padded
         return _rearranged if out.size > len(args) else None  # with a stack of single numbers there is nothing to gain
 
 
@@ -120,6 +123,14 @@ def _through_product(node: Node, owners: np.ndarray, g: Array, out: Array, args:
         whose, part = folded(owners[index], g[index] * factors[1 - position], factors[position].shape)
         lacking = (1, 3) if args[position].ndim == 1 else (3, 1)[position]  # i and j, or else a's j or b's i
         yield position, whose.squeeze(lacking), part.squeeze(lacking)
+
+
+def _padded(node: Node, owners: np.ndarray, g: Array, out: Array, args: Array, wanted: list[int]) -> Sent:
+    """A slice is the commonest rearrangement by far, and so worth a short cut."""
+    shape, index = (len(g), *args[0].shape), (slice(None), *args[1:])
+    whose, part = np.zeros(shape, np.intp), np.zeros(shape, g.dtype)
+    whose[index], part[index] = owners, g
+    yield 0, whose, part
 
 
 def _rearranged(node: Node, owners: np.ndarray, g: Array, out: Array, args: Array, wanted: list[int]) -> Sent:
