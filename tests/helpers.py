@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from autograd import Tensor
+from autograd import Tensor, vjp
 
 
 def leaf(data, **options):
@@ -21,6 +21,13 @@ def gradient(f, x):
     with np.errstate(all="ignore"):
         f(x).sum().backward()
     return x.grad
+
+
+def row_by_row(f, *arrays):
+    """The Jacobian for each array, from a backward pass for each row."""
+    y, pullback = vjp(f, *arrays)
+    columns = zip(*map(pullback, np.eye(y.size).reshape(y.size, *y.shape)), strict=True)
+    return [np.stack(column).reshape(y.shape + x.shape) for x, column in zip(arrays, columns, strict=True)]
 
 
 class Memory:

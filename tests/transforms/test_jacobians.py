@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import Memory
+from helpers import Memory, row_by_row
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from op_table import TABLE
 from programs import programs
 
-from autograd import Primitive, Tensor, grad, hessian, jacobian, jit, jvp, vjp, vmap
+from autograd import Primitive, Tensor, grad, hessian, jacobian, jit, jvp, vmap
 from autograd.engine.trees import leaves
 from autograd.transforms import jacobians
 from autograd.transforms.jacobians import dense, sparse
@@ -17,12 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 rng = np.random.default_rng(0)
 DATA, SQUARE = rng.normal(size=(7, 5)), rng.normal(size=(60, 60)) / 8
-
-
-def row_by_row(f, *arrays):
-    y, pullback = vjp(f, *arrays)
-    columns = zip(*map(pullback, np.eye(y.size).reshape(y.size, *y.shape)), strict=True)
-    return [np.stack(column).reshape(y.shape + x.shape) for x, column in zip(arrays, columns, strict=True)]
 
 
 def assert_as_row_by_row(f, *arrays):

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from helpers import row_by_row
 from hypothesis import given
 from numpy.testing import assert_allclose
 from op_table import TABLE
 from programs import programs
 
-from autograd import Tensor, grad, jacobian, vjp, vmap
+from autograd import Tensor, grad, jacobian, vmap
 from autograd.engine.trees import leaves
 from autograd.transforms import jacobians
 from autograd.transforms.vmap import mapping
@@ -81,9 +82,7 @@ def check_jacobian(f, arrays):
         ys = numbers(f)(*[next(supply) if x.dtype.kind == "f" else Tensor(x) for x in arrays])
         return np.concatenate([np.zeros(2), *[y.real for y in ys]], axis=None)[-9:] * 1.0
 
-    y, pullback = vjp(flat, *floats)
-    rows = [np.stack(column) for column in zip(*map(pullback, np.eye(y.size)), strict=True)]
-    assert_same(jacobian(flat, range(len(floats)))(*floats), rows, arrays)
+    assert_same(jacobian(flat, range(len(floats)))(*floats), row_by_row(flat, *floats), arrays)
 
 
 @pytest.mark.parametrize("row", TABLE, ids=repr)

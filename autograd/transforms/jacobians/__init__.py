@@ -81,7 +81,7 @@ def _rows(tape: Tape, k: int, seed: complex = 1) -> list[Array]:
     nodes = nodes if tape.between is None else nodes & tape.between
     order = sorted(nodes, key=operator.attrgetter("time"), reverse=True)
     largest = _largest(nodes)
-    start = Sparse(y, seed.conjugate(), nodes, largest)
+    start = Sparse(y, seed.conjugate(), nodes, largest, is_traced)
     for node in order:
         if node in start.left:
             start.step(node)

@@ -52,16 +52,16 @@ class Dense:
         """All that a node was sent, with the rows along a first axis. None if it was sent nothing."""
         if node in self.scaled:
             self._multiply_out(node)
-        if node in self.left and self.is_traced:
-            self._add(node, selected(*self.left.pop(node).stacked(), self.rows))
         if node in self.totals:
             self.totals[node] = whole(self.totals[node])
-            if node in self.left:
-                self.totals[node] = claim(self.totals, node)  # since it is about to be added to
-        total = self.totals.pop(node, None)
         if node in self.left:
-            return written_out(*self.left.pop(node).stacked(), self.rows, self.size == self.start.rows, total)
-        return total
+            owners, g = self.left.pop(node).stacked()
+            if self.is_traced:
+                self._add(node, selected(owners, g, self.rows))
+            else:
+                total = claim(self.totals, node) if node in self.totals else None
+                self.totals[node] = written_out(owners, g, self.rows, self.size == self.start.rows, total)
+        return whole(self.totals.pop(node, None))
 
     def _add(self, node: Node, part: Array) -> None:
         if node in self.totals:
@@ -81,20 +81,20 @@ class Dense:
         if node in self.totals or node in self.left:
             self.scaled[node] = self.take(node), ONE
         g, factor = self.scaled[node]
-        sums: Gradients = {}
+        sent: dict[Node, tuple[Array, Array]] = {}  # kept aside until all the rules have run
         try:
             with np.errstate(over="raise", under="raise"):
                 for i, part in node.op.pull(factor, out, args, node.kwargs, wanted):
                     parent = node.parents[i]
-                    rows, earlier = (g, sums[parent]) if parent in sums else self.scaled.get(parent, (None, None))
-                    sums[parent] = earlier + part if rows is g else part
+                    rows, earlier = sent.get(parent) or self.scaled.get(parent, (None, None))
+                    sent[parent] = g, (earlier + part if rows is g else part)
         except FloatingPointError:
             return False
         del self.scaled[node]
-        for parent, part in sums.items():
+        for parent in sent:
             if parent in self.scaled and self.scaled[parent][0] is not g:  # a factor of other rows
                 self._multiply_out(parent)
-            self.scaled[parent] = g, part
+        self.scaled |= sent
         return True
 
     def _multiply_out(self, node: Node) -> None:

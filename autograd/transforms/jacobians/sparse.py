@@ -13,7 +13,6 @@ import numpy as np
 
 from autograd.engine.cache import values_of
 from autograd.engine.inputs import as_tensor, as_tensors
-from autograd.engine.observers import is_ordinary
 from autograd.engine.snapshots import blank
 from autograd.engine.sums import unbroadcast, whole
 from autograd.graph import Array, Node
@@ -37,9 +36,9 @@ REARRANGING = {np.transpose, np.roll, np.concatenate, np.stack, gather.like, ass
 class Sparse:
     """Sends all of y's rows back through some nodes. What a node could not pass on is `left` there."""
 
-    def __init__(self, y: Tensor, seed: complex, nodes: set[Node], largest: int) -> None:
+    def __init__(self, y: Tensor, seed: complex, nodes: set[Node], largest: int, is_traced: bool) -> None:
         assert y.node
-        self.rows, self.nodes, self.is_traced = y.size, nodes, not is_ordinary()
+        self.rows, self.nodes, self.is_traced = y.size, nodes, is_traced
         self.diagonal = np.arange(y.size).reshape(1, *y.shape)  # the owners at the start
         self.left: dict[Node, Inbox] = defaultdict(Inbox)
         self.held = self.left[y.node].add(self.diagonal, np.full(self.diagonal.shape, seed, y.dtype))
