@@ -8,7 +8,7 @@ import pytest
 from helpers import Memory
 from numpy.testing import assert_allclose, assert_array_equal
 
-from autograd import Primitive, Tensor, grad, hessian, hvp, jit, jvp, vmap
+from autograd import Primitive, Tensor, grad, hessian, hvp, jit, jvp, vjp, vmap
 from autograd.engine import threads
 
 normal = np.random.default_rng(0).standard_normal
@@ -159,3 +159,19 @@ def test_short_rows_are_reduced_to_numpys_very_numbers(reduce, width, dtype):
 def test_a_row_of_negative_zeros_adds_up_as_in_numpy(width):
     x = np.full((3000, width), -0.0)
     assert_array_equal(np.signbit(Tensor(x).sum(-1).numpy()), np.signbit(x.sum(-1)))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])
+@pytest.mark.parametrize("shape", [(70,), (70, 2)])
+@pytest.mark.parametrize(
+    ("is_symmetric", "factor", "count"),
+    [(True, 1, 1), (True, -0.5, 1), (True, 0, 2), (True, 0.3, 2), (True, np.arange(1, 71), 2), (False, 1, 2)],
+)
+def test_a_quadratic_form_is_solved_only_once(monkeypatch, is_symmetric, factor, count, shape, dtype):
+    a, b = (normal((70, 70)) + 30 * np.eye(70)).astype(dtype), normal(shape).astype(dtype)
+    a, g = a + a.T if is_symmetric else a, (factor * b.T).T.astype(dtype)
+    expected, solve, again = np.linalg.solve(a.T, g), np.linalg.solve, []
+    pullback = vjp(solve, a, b)[1]
+    monkeypatch.setattr(np.linalg, "solve", lambda *system: again.append(system) or solve(*system))
+    assert_array_equal(pullback(g)[1], expected, strict=True)
+    assert 1 + len(again) == count
