@@ -76,7 +76,8 @@ class Storage:
             and not self.is_lent
             and type(self) is Storage
         ):
-            self.value, self.written = subtract(value, step, step), next(clock)
+            self.value = subtract(value, step, step) if step.size > 1 else value - step  # one number is slow in place
+            self.written = next(clock)
         else:
             del value  # drop our reference, or `lend` sees a shared array and copies it
             data = self.lend()
