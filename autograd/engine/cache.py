@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from autograd.engine import factors
 from autograd.engine.bytecode import ignored_parameters
 from autograd.engine.ownership import is_sole_owner
 from autograd.engine.snapshots import blank
-from autograd.engine.sums import pull_repeated
 from autograd.engine.traits import SMALL
 from autograd.graph import Array, Node
 
@@ -51,8 +51,9 @@ class Cache:
 
     def pull(self, node: Node, g: Array, positions: Iterable[int], keep: bool) -> Iterable[tuple[int, Array]]:
         op, (out, args) = node.op, self.recall(node, keep)
-        if op.elementwise and op.is_plain and type(g) is np.ndarray and 0 in g.strides:
-            return pull_repeated(node, g, out, args, positions, reads_large=self.is_needed)
+        is_elementwise = op.elementwise and op.is_plain and type(g) is np.ndarray
+        if is_elementwise and (0 in g.strides or (self.is_needed and g.size >= factors.LARGE)):
+            return factors.pull(node, g, out, args, positions)
         return op.pull(g, out, args, node.kwargs, positions)
 
     def stored(self, node: Node) -> Sequence[Array]:

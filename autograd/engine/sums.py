@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +12,9 @@ from numpy import ndarray  # looking it up in `np` on each edge would show
 from autograd.engine import errors
 from autograd.engine.dispatch import FUNCTIONS
 from autograd.engine.ownership import is_sole_owner
-from autograd.graph import Array, Node
+from autograd.graph import Array
 
 if TYPE_CHECKING:
-    from autograd.backward import Parts
     from autograd.tensor import Primitive
 
 FEW_TERMS = 2048  # so many float32 numbers can be added up one by one
@@ -116,20 +114,6 @@ def _summed_to(gradient: Array, given: tuple[int, ...], shape: tuple[int, ...], 
     if added:
         gradient = wide_sum(gradient, tuple(range(added)))
     return wide_sum(gradient, tuple(stretched), keepdims=True) if stretched else gradient
-
-
-def pull_repeated(
-    node: Node, g: np.ndarray, out: Array, args: Array, positions: Iterable[int], reads_large: bool
-) -> Parts:
-    """The gradient of a sum repeats one number. Let an elementwise rule work on that, and not on a million copies."""
-    once = g[tuple(slice(None if stride else 1) for stride in g.strides)]
-    if reads_large and once.size > 1 and once.shape[-1] == 1 and g.shape[-1] <= 8:
-        once = once.repeat(g.shape[-1], -1)  # NumPy is slow to broadcast along short rows
-    if node.op is FUNCTIONS["our multiply"] and once.size == 1 and once.item() == 1:  # as in np.sum(x * y)
-        parts: Parts = [(i, np.asarray(args[1 - i], g.dtype)) for i in positions]
-    else:
-        parts = node.op.pull(once, out, args, node.kwargs, positions)
-    return ((i, part if part.shape == g.shape else np.broadcast_to(part, g.shape)) for i, part in parts)
 
 
 def dtype_for_sum(dtype: np.dtype, terms: int) -> np.dtype | None:

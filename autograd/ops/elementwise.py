@@ -105,7 +105,7 @@ def _over_squared_radius(side: Array, x: Array, y: Array) -> Array:
 
 add = ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
 subtract = ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-multiply = FUNCTIONS["our multiply"] = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 divide = ufunc(
     np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, cure=_POLE
 )  # y * y could overflow
