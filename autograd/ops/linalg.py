@@ -45,10 +45,11 @@ def inv(a: Array) -> Array:
 
 def _solved_for_gradient(g: Array, out: Array, a: Array, b: Array) -> Array:
     """`solve(a.mT, g)`. In a Gaussian's `0.5 * b @ solve(a, b)`, that is just half of the solution that we have."""
-    if type(a) is type(b) is type(g) is np.ndarray and a.shape[-1] >= 64 and g.shape == b.shape and b.any():
+    is_large = type(a) is type(b) is type(g) is np.ndarray and a.shape[-1] >= 64
+    if is_large and g.dtype.kind == "f" and g.shape == b.shape and b.any():
         largest = np.abs(b).argmax()
         scale = g.flat[largest] / b.flat[largest]
-        is_exact = np.frexp(abs(scale.real))[0] == 0.5 and not scale.imag  # a power of 2 changes no digit
+        is_exact = abs(np.frexp(scale)[0]) == 0.5  # a power of 2 changes no digit
         if is_exact and np.array_equal(g, scale * b) and np.array_equal(a, a.mT):
             return scale * out
     return np.linalg.solve(a.mT, g)
