@@ -48,9 +48,11 @@ def only_scales_first_parameter(code: CodeType) -> bool:
     """Whether a function is one expression like `-g * a / b`, which starts with `g` and has it nowhere else."""
     import dis
 
-    *steps, _ = (step for step in dis.get_instructions(code) if step.opname not in ("RESUME", "COPY_FREE_VARS"))
+    steps = [step for step in dis.get_instructions(code) if step.opname not in ("RESUME", "COPY_FREE_VARS")]
+    steps.pop()  # the return
     loaded = [name for step in steps if step.opcode in dis.haslocal for name in _names(step.argval)]
-    if not (loaded and steps[0].opcode in dis.haslocal and loaded[0] == code.co_varnames[0] not in loaded[1:]):
+    starts_with_g = loaded and steps[0].opcode in dis.haslocal and loaded[0] == code.co_varnames[0]
+    if not starts_with_g or loaded[0] in loaded[1:]:
         return False
     # g lies at the bottom of the stack. So a step that leaves only one value there has acted on it.
     depths = itertools.accumulate(dis.stack_effect(step.opcode, step.arg) for step in steps)

@@ -10,6 +10,7 @@ from autograd.engine.frames import is_ours, package_of
 from autograd.graph import Array
 
 SMALL = 16_384  # elements; a graph simply keeps an array that is no larger
+CACHED = 1 << 17  # elements that stay in the processor's cache from one pass to the next
 
 
 class Traits(TypedDict, total=False):

@@ -43,21 +43,28 @@ def inv(a: Array) -> Array:
     return _inv(a)
 
 
-def _solved_for_gradient(g: Array, out: Array, a: Array, b: Array) -> Array:
-    """`solve(a.mT, g)`. In a Gaussian's `0.5 * b @ solve(a, b)`, that is just half of the solution that we have."""
-    is_large = type(a) is type(b) is type(g) is np.ndarray and a.shape[-1] >= 64
-    if is_large and g.dtype.kind == "f" and g.shape == b.shape and b.any():
-        largest = np.abs(b).argmax()
-        scale = g.flat[largest] / b.flat[largest]
-        is_exact = abs(np.frexp(scale)[0]) == 0.5  # a power of 2 changes no digit
-        if is_exact and np.array_equal(g, scale * b) and np.array_equal(a, a.mT):
-            return scale * out
-    return np.linalg.solve(a.mT, g)
-
-
 def _solve_gradients(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    of_b = _solved_for_gradient(g, out, a, b)
+    of_b = np.linalg.solve(a.mT, g)
     return -of_b * out.mT if b.shape[-1] == 1 else -of_b @ out.mT, of_b
+
+
+def _column_gradients(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    """In a Gaussian's `0.5 * b @ solve(a, b)`, `g` is half of `b` and `a` is symmetric. So `out` is enough."""
+    is_large = type(a) is type(b) is type(g) is np.ndarray and a.shape[-1] >= 64
+    if is_large and (share := _exact_share(g, b)) and np.isfinite(out).all() and np.array_equal(a, a.mT):
+        of_b = share * out
+        return -of_b * out.mT, of_b
+    return _solve_gradients(g, out, a, b)
+
+
+def _exact_share(g: np.ndarray, b: np.ndarray) -> Array:
+    """`g / b`, if that is ±1, ±1/2, ±1/4... throughout, and otherwise 0. Such a factor rounds nothing."""
+    if g.dtype.kind != "f" or g.shape != b.shape or not b.any():
+        return 0
+    largest = np.abs(b).argmax()
+    share = g.flat[largest] / b.flat[largest]
+    is_power_of_two = abs(np.frexp(share)[0]) == 0.5
+    return share if is_power_of_two and abs(share) <= 1 and np.array_equal(g / share, b) else 0
 
 
 _solve = Primitive(
@@ -67,14 +74,15 @@ _solve = Primitive(
     hint=f"{INVERTIBLE} The right side needs as many rows as they have.",
     core=(2, 2),
 )
+_solve_column = _solve.but(rules=[_column_gradients])  # apart, so that a graph need not keep a wide right side
 
 
 @implements(np.linalg.solve)
 def solve(a: Array, b: Array) -> Array:
     a, b = as_array(a), as_array(b)
     if b.ndim != 1:
-        return _solve(a, b)
-    column = _solve(a, shaped(b, (b.size, 1)))
+        return (_solve_column if b.shape[1:] == (1,) else _solve)(a, b)
+    column = _solve_column(a, shaped(b, (b.size, 1)))
     return shaped(column, column.shape[:-1])
 
 

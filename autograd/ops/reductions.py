@@ -8,12 +8,11 @@ import numpy as np
 
 from autograd.engine.dispatch import FUNCTIONS, implements
 from autograd.engine.sums import MANY, total, wide_sum, widened
+from autograd.engine.traits import CACHED
 from autograd.graph import Array
 from autograd.ops.arguments import Axis, DType, Shape, as_dtype, refuse
 from autograd.ops.shapes import permuted, shaped, spread
 from autograd.tensor import Primitive
-
-CACHED = 1 << 17  # elements that stay in the cache from one pass to the next
 
 
 def restore_axes(reduced: Array, before: Shape, axis: Axis) -> Array:

@@ -111,3 +111,9 @@ def test_a_large_kink_keeps_to_the_side_that_it_was_given():
 )
 def test_which_rules_are_products(rule, is_product):
     assert only_scales_first_parameter(rule.__code__) == is_product
+
+
+def test_a_gradient_is_in_fortran_order_if_its_tensor_is():
+    x = Tensor(np.asfortranarray(X), requires_grad=True)
+    np.sum(np.tanh(x) * Y).backward()
+    assert x.grad.flags.f_contiguous

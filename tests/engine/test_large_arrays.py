@@ -162,7 +162,7 @@ def test_a_row_of_negative_zeros_adds_up_as_in_numpy(width):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])
-@pytest.mark.parametrize("shape", [(70,), (70, 2)])
+@pytest.mark.parametrize("shape", [(70,), (70, 1)])
 @pytest.mark.parametrize(
     ("is_symmetric", "factor", "count"),
     [(True, 1, 1), (True, -0.5, 1), (True, 0, 2), (True, 0.3, 2), (True, np.arange(1, 71), 2), (False, 1, 2)],
@@ -175,3 +175,24 @@ def test_a_quadratic_form_is_solved_only_once(monkeypatch, is_symmetric, factor,
     monkeypatch.setattr(np.linalg, "solve", lambda *system: again.append(system) or solve(*system))
     assert_array_equal(pullback(g)[1], expected, strict=True)
     assert 1 + len(again) == (2 if a.dtype.kind == "c" else count)
+
+
+@pytest.mark.parametrize(("size", "right"), [(1e25, 2.0**-80), (1e4, 2.0**-126), (1e-20, 2.0**70)])
+def test_nor_does_its_gradient_suffer_if_the_solution_is_out_of_range(size, right):
+    a, b = size * np.eye(64, dtype=np.float32), np.full(64, right, np.float32)
+    with np.errstate(over="ignore"):
+        assert_allclose(grad(lambda b: np.linalg.solve(a, b).sum())(b), 1 / size, rtol=1e-6)
+
+
+def test_a_gradient_is_no_multiple_of_the_right_side_just_because_that_would_underflow():
+    b = np.append([1, 1e-300], np.zeros(62))
+    a = np.diag(np.where(b, b, 1))
+    assert_array_equal(grad(lambda b: 2.0**-100 * np.linalg.solve(a, b)[0])(b)[:2], [2.0**-100, 0])
+
+
+def test_a_graph_keeps_no_wide_right_side():
+    y = Tensor(normal((64, 1000)), requires_grad=True)
+    with Memory() as memory:
+        for _ in range(10):
+            y = np.linalg.solve(2 * np.eye(64), y + 1)
+    assert memory.kept < 12 * y.nbytes
