@@ -52,7 +52,7 @@ class Cache:
     def pull(self, node: Node, g: Array, positions: Iterable[int], keep: bool) -> Iterable[tuple[int, Array]]:
         op, (out, args) = node.op, self.recall(node, keep)
         is_elementwise = op.elementwise and op.is_plain and type(g) is np.ndarray
-        if is_elementwise and (0 in g.strides or (self.is_needed and g.size >= factors.WORTHWHILE)):
+        if is_elementwise and (0 in g.strides or (self.is_needed and g.nbytes >= factors.WORTHWHILE)):
             return factors.pull(node, g, out, args, positions)
         return op.pull(g, out, args, node.kwargs, positions)
 

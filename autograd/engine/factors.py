@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 
-WORTHWHILE = 50_000  # elements, from which sparing an array repays the bookkeeping
+WORTHWHILE = 400_000  # bytes, from which sparing an array repays the bookkeeping
 
 
 class Product:
@@ -55,7 +55,7 @@ class Product:
 
 def pull(node: Node, g: np.ndarray, out: Array, args: Sequence[Array], positions: Iterable[int]) -> Parts:
     """`op.pull`, for an elementwise op. The parts are worked out lazily, when `out` and `args` may have been let go."""
-    op, shape, is_large = node.op, g.shape, g.size >= WORTHWHILE
+    op, shape, is_large = node.op, g.shape, g.nbytes >= WORTHWHILE
     if 0 in g.strides:  # the gradient of a sum repeats one number. Work on that, and not on a million copies
         g = g[tuple([slice(None if stride else 1) for stride in g.strides])]
     if is_large and all(map(_is_product, op.rules)):

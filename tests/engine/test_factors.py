@@ -12,7 +12,7 @@ from autograd.engine import factors
 from autograd.engine.bytecode import only_scales_first_parameter
 from autograd.engine.dispatch import FUNCTIONS
 
-X, Y, WEIGHTS = np.random.default_rng(0).uniform(0.1, 0.9, (3, 20_000, 4))
+X, Y, WEIGHTS = np.random.default_rng(0).uniform(0.1, 0.9, (3, 30_000, 4))
 UFUNCS = [f for f, op in FUNCTIONS.items() if isinstance(f, np.ufunc) and getattr(op, "rules", None)]
 UFUNCS = [f for f in UFUNCS if not f.signature and f is not np.ldexp and getattr(np, f.__name__, None) is f]
 LOSSES = {
