@@ -95,7 +95,7 @@ class SGD(Optimizer):
         self.velocity = [Tensor(np.zeros(p.shape, p.dtype)) for p in self.params]
 
     def step(self) -> None:
-        lr = self._lr.data
+        lr = rate = self._lr.data
         for i, p in enumerate(self.params):
             g = p.grad
             if g is None:
@@ -107,7 +107,9 @@ class SGD(Optimizer):
                 v *= self.momentum
                 v += g
                 g = v
-            p.descend(g, lr if lr.dtype is g.dtype else lr.astype(g.dtype))
+            if rate.dtype is not g.dtype:
+                rate = lr.astype(g.dtype)
+            p.descend(g, rate)
 
 
 class Bundle:

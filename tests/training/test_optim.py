@@ -80,3 +80,12 @@ def test_clipping_keeps_the_direction_and_returns_the_norm(scale, kept):
 def test_bad_settings_are_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(nn.Linear(1, 1))
+
+
+def test_sgd_rounds_its_rate_for_each_dtype_afresh():
+    params = [nn.Parameter(np.zeros(2), dtype=dtype) for dtype in (np.float16, np.float32, np.float64, np.float32)]
+    for p in params:
+        p.grad = np.ones(2)
+    nn.SGD(params, lr=0.1).step()
+    for p in params:
+        np.testing.assert_array_equal(p.numpy(), np.full(2, -0.1, p.dtype), strict=True)
