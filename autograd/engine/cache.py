@@ -53,7 +53,7 @@ class Cache:
         op, (out, args) = node.op, self.recall(node, keep)
         is_elementwise = op.elementwise and op.is_plain and type(g) is np.ndarray
         if is_elementwise and (0 in g.strides or (self.is_needed and g.nbytes >= factors.WORTHWHILE)):
-            return factors.pull(node, g, out, args, positions)
+            return factors.pull(node, g, out, args, positions, reads_large=self.is_needed)
         return op.pull(g, out, args, node.kwargs, positions)
 
     def stored(self, node: Node) -> Sequence[Array]:

@@ -7,7 +7,7 @@ By the time that they are multiplied, the graph has let go of `x`, and the resul
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import TYPE_CHECKING
 
@@ -53,7 +53,7 @@ class Product:
         return operands[0]
 
 
-def pull(node: Node, g: np.ndarray, out: Array, args: Sequence[Array], positions: Iterable[int]) -> Parts:
+def pull(node: Node, g: np.ndarray, out: Array, args: Array, positions: Iterable[int], reads_large: bool) -> Parts:
     """`op.pull`, for an elementwise op. The parts are worked out lazily, when `out` and `args` may have been let go."""
     op, shape, is_large = node.op, g.shape, g.nbytes >= WORTHWHILE
     if 0 in g.strides:  # the gradient of a sum repeats one number. Work on that, and not on a million copies
@@ -62,7 +62,7 @@ def pull(node: Node, g: np.ndarray, out: Array, args: Sequence[Array], positions
         noted = dict(op.pull(Product(g), out, args, node.kwargs, positions))
         parts: Parts = ((i, product.worked_out(shape)) for i, product in noted.items())
     else:
-        is_slow = _is_column(g, shape) and node.cache and node.cache.is_needed
+        is_slow = reads_large and _is_column(g, shape)
         parts = op.pull(g.repeat(shape[-1], -1) if is_slow else g, out, args, node.kwargs, positions)
     return ((i, part if part.shape == shape else np.broadcast_to(part, shape)) for i, part in parts)
 

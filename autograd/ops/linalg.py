@@ -43,17 +43,20 @@ def inv(a: Array) -> Array:
     return _inv(a)
 
 
+def _both_gradients(of_b: Array, out: Array) -> tuple[Array, Array]:
+    """The matrix's gradient follows from the right side's."""
+    return -of_b * out.mT if out.shape[-1] == 1 else -of_b @ out.mT, of_b
+
+
 def _solve_gradients(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    of_b = np.linalg.solve(a.mT, g)
-    return -of_b * out.mT if b.shape[-1] == 1 else -of_b @ out.mT, of_b
+    return _both_gradients(np.linalg.solve(a.mT, g), out)
 
 
 def _column_gradients(g: Array, out: Array, a: Array, b: Array) -> tuple[Array, Array]:
     """In a Gaussian's `0.5 * b @ solve(a, b)`, `g` is half of `b` and `a` is symmetric. So `out` is enough."""
     is_large = type(a) is type(b) is type(g) is np.ndarray and a.shape[-1] >= 64
     if is_large and (share := _exact_share(g, b)) and np.isfinite(out).all() and np.array_equal(a, a.mT):
-        of_b = share * out
-        return -of_b * out.mT, of_b
+        return _both_gradients(share * out, out)
     return _solve_gradients(g, out, a, b)
 
 

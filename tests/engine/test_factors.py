@@ -24,7 +24,7 @@ LOSSES = {
 }
 
 
-def plainly(node, g, out, args, positions):
+def plainly(node, g, out, args, positions, reads_large):
     return node.op.pull(g, out, args, node.kwargs, positions)
 
 
